@@ -1,0 +1,67 @@
+# Run "make help" for the targets.
+
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DEFAULT_GOAL := help
+
+MODULES  := pkg internal services/catalog services/policy deploy/local test
+PACKAGES := $(MODULES:%=./%/...)
+TOOLS    := $(CURDIR)/bin/tools
+
+# Where "make run" keeps its data, and the first of the 50 ports it uses.
+DATA_DIR  ?= .local
+PORT_BASE ?= 7400
+
+.PHONY: help build run test interop lint generate check-generated check-modules tidy clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build the two services and the local stack into bin/
+	go build -o bin/ ./services/catalog/cmd/... ./services/policy/cmd/... ./deploy/local/cmd/...
+
+run: build $(if $(shell command -v grpcurl),,$(TOOLS)/grpcurl) ## Start the local stack (DATA_DIR, PORT_BASE, RUN_FLAGS)
+	exec bin/toolcrib-local --data-dir "$(DATA_DIR)" --port-base $(PORT_BASE) $(RUN_FLAGS)
+
+test: ## Run the tests with -race, on a PostgreSQL of their own
+	go test -race $(TEST_FLAGS) $(PACKAGES)
+
+interop: ## Run the main job against the reference MCP servers (needs Node)
+	npm ci --prefix test/interop --ignore-scripts --no-audit --no-fund
+	go test -tags interop -count=1 ./test/interop/...
+
+lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run golangci-lint, go vet, buf lint and buf format
+	$(TOOLS)/golangci-lint run $(PACKAGES)
+	go vet -tags interop $(PACKAGES)
+	$(TOOLS)/buf lint
+	$(TOOLS)/buf format --diff --exit-code
+
+generate: $(TOOLS)/buf $(TOOLS)/sqlc $(TOOLS)/protoc-gen-go ## Regenerate code from proto/ and the SQL queries
+	$(TOOLS)/printvalidate > third_party/buf/validate/validate.proto
+	$(TOOLS)/buf format --write
+	$(TOOLS)/buf generate
+	$(TOOLS)/buf build proto --exclude-imports --as-file-descriptor-set -o internal/serve/api.binpb
+	rm -f services/*/internal/store/*.sql.go
+	$(TOOLS)/sqlc generate
+
+check-generated: ## Fail if generating would change anything
+	@sum() { git ls-files -zco --exclude-standard | sort -zu | xargs -0 cksum 2>&1 || true; }; \
+	before=$$(sum); $(MAKE) --no-print-directory generate; \
+	diff <(echo "$$before") <(sum) || { echo 'generated files were out of date: commit what "make generate" wrote'; exit 1; }
+
+check-modules: ## Build each module alone, and fail if its go.mod is untidy
+	for m in $(MODULES); do GOWORK=off go -C $$m build ./...; GOWORK=off go -C $$m mod tidy -diff; done
+
+tidy: ## Run go mod tidy in each module
+	for m in $(MODULES); do GOWORK=off go -C $$m mod tidy; done
+
+clean: ## Delete what was built; the local stack's data stays
+	rm -rf bin test/interop/node_modules
+
+# Each tool is pinned by a module of its own, so that none can move another's
+# dependencies and "make run" downloads only what it needs.
+$(TOOLS)/%: tools/%/go.mod
+	GOWORK=off CGO_ENABLED=0 go build -C $(<D) -o $(TOOLS)/ tool
+	@touch $@
+
+$(TOOLS)/protoc-gen-go: tools/protoc-gen-go/printvalidate/main.go

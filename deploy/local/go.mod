@@ -1,0 +1,15 @@
+module github.com/toolcrib/toolcrib/deploy/local
+
+go 1.26.0
+
+require (
+	github.com/toolcrib/toolcrib/internal v0.0.0
+	github.com/toolcrib/toolcrib/pkg v0.0.0
+)
+
+require github.com/modelcontextprotocol/go-sdk v1.9.1 // indirect
+
+replace (
+	github.com/toolcrib/toolcrib/internal => ../../internal
+	github.com/toolcrib/toolcrib/pkg => ../../pkg
+)
