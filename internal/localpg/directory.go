@@ -1,0 +1,129 @@
+package localpg
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	disposablePattern = "toolcrib-postgres-*"
+	// lockWait is how long a predecessor may take to finish stopping.
+	lockWait     = 10 * time.Second
+	pollInterval = 20 * time.Millisecond
+)
+
+// directory is the locked folder that holds a cluster.
+type directory struct {
+	path       string
+	disposable bool
+	// lock is inherited by every PostgreSQL process, so it is free only when
+	// the last of them has gone, whatever became of their parent.
+	lock *os.File
+}
+
+func openDirectory(ctx context.Context, path string) (_ *directory, err error) {
+	d := &directory{disposable: path == ""}
+	if d.disposable {
+		removeAbandoned()
+		path, err = os.MkdirTemp("", disposablePattern)
+	} else {
+		err = os.MkdirAll(path, 0o700)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if d.path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+
+	for deadline := time.Now().Add(lockWait); ; {
+		d.lock, err = tryLock(d.path)
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			return d, err
+		}
+		if time.Now().After(deadline) || ctx.Err() != nil {
+			return nil, errors.Join(fmt.Errorf("another PostgreSQL is using %s", d.path), ctx.Err())
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+func tryLock(path string) (*os.File, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		_ = f.Close()
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	return f, nil
+}
+
+// removeAbandoned deletes this user's disposable clusters whose owner was
+// killed before it could, as an interrupted test run is.
+func removeAbandoned() {
+	paths, _ := filepath.Glob(filepath.Join(os.TempDir(), disposablePattern))
+	for _, path := range paths {
+		info, err := os.Lstat(path)
+		// A young folder may be one that its owner is about to lock.
+		if err != nil || !info.IsDir() || ownerOf(info) != os.Geteuid() || time.Since(info.ModTime()) < time.Minute {
+			continue
+		}
+		if lock, err := tryLock(path); err == nil {
+			_ = os.RemoveAll(path)
+			_ = lock.Close()
+		}
+	}
+}
+
+func (d *directory) cluster() string { return filepath.Join(d.path, "data") }
+
+// major returns the major version that wrote the cluster, or anyMajor if
+// there is no cluster yet.
+func (d *directory) major() (int, error) {
+	path := filepath.Join(d.cluster(), "PG_VERSION")
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return anyMajor, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	major, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil || major < oldestMajor {
+		return 0, fmt.Errorf("%s does not name PostgreSQL %d or later", path, oldestMajor)
+	}
+	return major, nil
+}
+
+// password returns the stored random password, making it on first use.
+func (d *directory) password() (string, error) {
+	path := filepath.Join(d.path, "password")
+	stored, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	if len(stored) > 0 {
+		return string(stored), nil
+	}
+	password := rand.Text()
+	return password, os.WriteFile(path, []byte(password), 0o600)
+}
+
+func (d *directory) close() error {
+	var err error
+	if d.disposable {
+		err = os.RemoveAll(d.path)
+	}
+	return errors.Join(err, d.lock.Close())
+}
