@@ -1,0 +1,94 @@
+// Package apierr holds the errors that callers may see.
+//
+// Only an *Error crosses the edge of a service. Anything else, the other
+// service's status included, is logged there and answered with a fixed
+// INTERNAL, so that no stray detail leaks and no reason is promised by accident.
+package apierr
+
+import (
+	"errors"
+	"fmt"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/status"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+)
+
+// Domain is the ErrorInfo domain of every toolcrib error.
+const Domain = "toolcrib"
+
+// A status travels in HTTP/2 trailers, which proxies cap at a few KiB.
+const maxMessage = 1500
+
+// Error is an error that is fit to show to the caller.
+type Error struct {
+	Reason   Reason
+	Message  string
+	Metadata map[string]string
+	// Cause goes to the log and never to the caller.
+	Cause error
+}
+
+// Errorf returns an error with this reason. The message should say what to do.
+func (r Reason) Errorf(format string, args ...any) *Error {
+	return &Error{Reason: r, Message: clean.Brief(fmt.Sprintf(format, args...), maxMessage)}
+}
+
+// With adds an entry to the ErrorInfo's metadata.
+func (e *Error) With(key, value string) *Error {
+	if e.Metadata == nil {
+		e.Metadata = map[string]string{}
+	}
+	e.Metadata[key] = value
+	return e
+}
+
+// Because records the cause for the log.
+func (e *Error) Because(cause error) *Error {
+	e.Cause = cause
+	return e
+}
+
+func (e *Error) Error() string {
+	if e.Cause != nil {
+		return e.Message + ": " + e.Cause.Error()
+	}
+	return e.Message
+}
+
+// GRPCStatus gives the error its wire form.
+func (e *Error) GRPCStatus() *status.Status {
+	st := status.New(codeOf[e.Reason], e.Message)
+	detailed, err := st.WithDetails(&errdetails.ErrorInfo{Domain: Domain, Reason: string(e.Reason), Metadata: e.Metadata})
+	if err != nil {
+		return st
+	}
+	return detailed
+}
+
+// As returns the *Error in err's chain, or nil.
+func As(err error) *Error {
+	e, _ := errors.AsType[*Error](err)
+	return e
+}
+
+// ReasonOf returns the reason of the *Error in err's chain, or "".
+func ReasonOf(err error) Reason {
+	if e := As(err); e != nil {
+		return e.Reason
+	}
+	return ""
+}
+
+// FromStatus reads the error that a toolcrib service sent. It returns nil if
+// err came from anywhere else, such as gRPC itself.
+func FromStatus(err error) *Error {
+	st := status.Convert(err)
+	for _, detail := range st.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == Domain {
+			return &Error{Reason: Reason(info.GetReason()), Message: st.Message(), Metadata: info.GetMetadata()}
+		}
+	}
+	return nil
+}

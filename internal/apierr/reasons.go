@@ -1,0 +1,100 @@
+package apierr
+
+import "google.golang.org/grpc/codes"
+
+// Reason is the machine-readable cause of an error. toolcrib.v1.ErrorReason
+// documents each one.
+type Reason string
+
+// The reasons.
+const (
+	Internal              Reason = "INTERNAL"
+	Cancelled             Reason = "CANCELLED"
+	DeadlineExceeded      Reason = "DEADLINE_EXCEEDED"
+	Unauthenticated       Reason = "UNAUTHENTICATED"
+	InvalidArgument       Reason = "INVALID_ARGUMENT"
+	InvalidPageToken      Reason = "INVALID_PAGE_TOKEN"
+	InvalidCondition      Reason = "INVALID_CONDITION"
+	ServerNotFound        Reason = "SERVER_NOT_FOUND"
+	BotNotFound           Reason = "BOT_NOT_FOUND"
+	ProfileNotFound       Reason = "PROFILE_NOT_FOUND"
+	TokenNotFound         Reason = "TOKEN_NOT_FOUND"
+	MCPToolUnknown        Reason = "MCP_TOOL_UNKNOWN"
+	ServerNotRegistered   Reason = "SERVER_NOT_REGISTERED"
+	ServerDisabled        Reason = "SERVER_DISABLED"
+	NeedsAuthorization    Reason = "NEEDS_AUTHORIZATION"
+	BadListing            Reason = "BAD_LISTING"
+	CommandNotAllowed     Reason = "COMMAND_NOT_ALLOWED"
+	CursorInvalid         Reason = "CURSOR_INVALID"
+	SealingKeyMissing     Reason = "SEALING_KEY_MISSING"
+	ArgumentsNeeded       Reason = "ARGUMENTS_NEEDED"
+	RoleDenied            Reason = "ROLE_DENIED"
+	NotGranted            Reason = "NOT_GRANTED"
+	BotDisabled           Reason = "BOT_DISABLED"
+	GrantExpired          Reason = "GRANT_EXPIRED"
+	ConditionFailed       Reason = "CONDITION_FAILED"
+	ToolBlocked           Reason = "TOOL_BLOCKED"
+	ToolPendingReview     Reason = "TOOL_PENDING_REVIEW"
+	ServerQuarantined     Reason = "SERVER_QUARANTINED"
+	EtagMismatch          Reason = "ETAG_MISMATCH"
+	DigestMismatch        Reason = "DIGEST_MISMATCH"
+	ListChanged           Reason = "LIST_CHANGED"
+	AlreadyExists         Reason = "ALREADY_EXISTS"
+	DuplicateCall         Reason = "DUPLICATE_CALL"
+	UpstreamUnavailable   Reason = "UPSTREAM_UNAVAILABLE"
+	CatalogUnavailable    Reason = "CATALOG_UNAVAILABLE"
+	DatabaseUnavailable   Reason = "DATABASE_UNAVAILABLE"
+	ShuttingDown          Reason = "SHUTTING_DOWN"
+	CallOutcomeUnknown    Reason = "CALL_OUTCOME_UNKNOWN"
+	RemovalOutcomeUnknown Reason = "REMOVAL_OUTCOME_UNKNOWN"
+	CommitOutcomeUnknown  Reason = "COMMIT_OUTCOME_UNKNOWN"
+	TooLarge              Reason = "TOO_LARGE"
+	Overloaded            Reason = "OVERLOADED"
+	ResultTooLarge        Reason = "RESULT_TOO_LARGE"
+)
+
+var codeOf = map[Reason]codes.Code{
+	Internal:              codes.Internal,
+	Cancelled:             codes.Canceled,
+	DeadlineExceeded:      codes.DeadlineExceeded,
+	Unauthenticated:       codes.Unauthenticated,
+	InvalidArgument:       codes.InvalidArgument,
+	InvalidPageToken:      codes.InvalidArgument,
+	InvalidCondition:      codes.InvalidArgument,
+	ServerNotFound:        codes.NotFound,
+	BotNotFound:           codes.NotFound,
+	ProfileNotFound:       codes.NotFound,
+	TokenNotFound:         codes.NotFound,
+	MCPToolUnknown:        codes.NotFound,
+	ServerNotRegistered:   codes.FailedPrecondition,
+	ServerDisabled:        codes.FailedPrecondition,
+	NeedsAuthorization:    codes.FailedPrecondition,
+	BadListing:            codes.FailedPrecondition,
+	CommandNotAllowed:     codes.FailedPrecondition,
+	CursorInvalid:         codes.FailedPrecondition,
+	SealingKeyMissing:     codes.FailedPrecondition,
+	ArgumentsNeeded:       codes.FailedPrecondition,
+	RoleDenied:            codes.PermissionDenied,
+	NotGranted:            codes.PermissionDenied,
+	BotDisabled:           codes.PermissionDenied,
+	GrantExpired:          codes.PermissionDenied,
+	ConditionFailed:       codes.PermissionDenied,
+	ToolBlocked:           codes.PermissionDenied,
+	ToolPendingReview:     codes.PermissionDenied,
+	ServerQuarantined:     codes.PermissionDenied,
+	EtagMismatch:          codes.Aborted,
+	DigestMismatch:        codes.Aborted,
+	ListChanged:           codes.Aborted,
+	AlreadyExists:         codes.AlreadyExists,
+	DuplicateCall:         codes.AlreadyExists,
+	UpstreamUnavailable:   codes.Unavailable,
+	CatalogUnavailable:    codes.Unavailable,
+	DatabaseUnavailable:   codes.Unavailable,
+	ShuttingDown:          codes.Unavailable,
+	CallOutcomeUnknown:    codes.Unknown,
+	RemovalOutcomeUnknown: codes.Unknown,
+	CommitOutcomeUnknown:  codes.Unknown,
+	TooLarge:              codes.ResourceExhausted,
+	Overloaded:            codes.ResourceExhausted,
+	ResultTooLarge:        codes.ResourceExhausted,
+}

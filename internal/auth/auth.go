@@ -1,0 +1,129 @@
+// Package auth says who is calling, and whether they may.
+//
+// The roles of an RPC are an option on it in the proto. An RPC without that
+// option is refused to everyone, so a new one cannot be left open by mistake.
+package auth
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	grpcauth "github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	toolcribv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/v1"
+)
+
+// Role is what a principal may do.
+type Role = toolcribv1.Role
+
+// The roles.
+const (
+	Admin   = toolcribv1.Role_ROLE_ADMIN
+	Viewer  = toolcribv1.Role_ROLE_VIEWER
+	Runtime = toolcribv1.Role_ROLE_RUNTIME
+	Peer    = toolcribv1.Role_ROLE_PEER
+	Bot     = toolcribv1.Role_ROLE_BOT
+)
+
+// Principal is an authenticated caller.
+type Principal struct {
+	Name string
+	Role Role
+	// TokenID is empty for a caller known by its certificate.
+	TokenID string
+	// BotID and BotUID are set for the role Bot.
+	BotID, BotUID string
+}
+
+type contextKey struct{}
+
+// NewContext returns a context that carries p.
+func NewContext(ctx context.Context, p Principal) context.Context {
+	return context.WithValue(ctx, contextKey{}, p)
+}
+
+// From returns the caller of an RPC.
+func From(ctx context.Context) Principal {
+	p, _ := ctx.Value(contextKey{}).(Principal)
+	return p
+}
+
+// Guard admits callers.
+type Guard struct {
+	Principals func() *Principals
+	// BotToken verifies a token that starts with BotTokenPrefix. Nil if the
+	// service takes none.
+	BotToken func(ctx context.Context, token string) (Principal, error)
+}
+
+// Admit returns the caller of a gRPC method, if they may call it. The caller is
+// also returned when only their role is wrong.
+func (g Guard) Admit(ctx context.Context, method string) (Principal, error) {
+	if strings.HasPrefix(method, "/grpc.health.v1.Health/") {
+		return Principal{}, nil
+	}
+	p, err := g.authenticate(ctx)
+	if err != nil || strings.HasPrefix(method, "/grpc.reflection.") {
+		return p, err
+	}
+	roles := RolesOf(method)
+	if slices.Contains(roles, p.Role) {
+		return p, nil
+	}
+	names := make([]string, len(roles))
+	for i, role := range roles {
+		names[i] = roleName(role)
+	}
+	return p, apierr.RoleDenied.Errorf("%s has the role %s, and %s is for these roles only: [%s]",
+		p.Name, roleName(p.Role), method[1:], strings.Join(names, ", "))
+}
+
+func (g Guard) authenticate(ctx context.Context) (Principal, error) {
+	if token, err := grpcauth.AuthFromMD(ctx, "bearer"); err == nil {
+		if g.BotToken != nil && strings.HasPrefix(token, BotTokenPrefix) {
+			return g.BotToken(ctx, token)
+		}
+		if p, ok := g.Principals().ByToken(token); ok {
+			return p, nil
+		}
+		return Principal{}, apierr.Unauthenticated.Errorf("the token is not in this service's principals file")
+	}
+	if from, ok := peer.FromContext(ctx); ok {
+		if info, ok := from.AuthInfo.(credentials.TLSInfo); ok && len(info.State.VerifiedChains) > 0 {
+			if p, ok := g.Principals().ByCertificate(info.State.VerifiedChains[0][0]); ok {
+				return p, nil
+			}
+			return Principal{}, apierr.Unauthenticated.Errorf("no certificate_name in the principals file matches the client certificate, and no token was sent")
+		}
+	}
+	return Principal{}, apierr.Unauthenticated.Errorf(`send a token in the header "authorization: Bearer TOKEN"`)
+}
+
+// RolesOf returns the roles that may call a method such as "/pkg.Service/Method".
+func RolesOf(method string) []Role { return rolesByMethod()[method] }
+
+var rolesByMethod = sync.OnceValue(func() map[string][]Role {
+	roles := map[string][]Role{}
+	protoregistry.GlobalFiles.RangeFiles(func(file protoreflect.FileDescriptor) bool {
+		for i := range file.Services().Len() {
+			service := file.Services().Get(i)
+			for j := range service.Methods().Len() {
+				method := service.Methods().Get(j)
+				access, _ := proto.GetExtension(method.Options(), toolcribv1.E_Access).(*toolcribv1.Access)
+				roles["/"+string(service.FullName())+"/"+string(method.Name())] = access.GetRoles()
+			}
+		}
+		return true
+	})
+	return roles
+})
+
+func roleName(r Role) string { return strings.ToLower(strings.TrimPrefix(r.String(), "ROLE_")) }

@@ -1,0 +1,91 @@
+// Package batch lets concurrent requests share one query or one commit.
+//
+// A request only ever joins a batch that has not started, so its answer is as
+// current as one it would have got alone. That is what lets decisions be fast
+// without a cache.
+package batch
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	maxBatch = 256
+	// With a second batch under way, one slow round trip does not hold up all.
+	maxRunning = 2
+	timeout    = 10 * time.Second
+)
+
+// Group gathers questions of type Q and answers each with an A.
+type Group[Q, A any] struct {
+	run func(context.Context, []Q) ([]A, error)
+
+	mu      sync.Mutex
+	waiting []*batch[Q, A]
+	running int
+}
+
+type batch[Q, A any] struct {
+	questions []Q
+	deadline  time.Time
+	done      chan struct{}
+	answers   []A
+	err       error
+}
+
+// New returns a Group. run must give one answer for each question, in order.
+func New[Q, A any](run func(context.Context, []Q) ([]A, error)) *Group[Q, A] {
+	return &Group[Q, A]{run: run}
+}
+
+// Do asks one question. If ctx ends first, the question may still be run.
+func (g *Group[Q, A]) Do(ctx context.Context, question Q) (A, error) {
+	g.mu.Lock()
+	if n := len(g.waiting); n == 0 || len(g.waiting[n-1].questions) == maxBatch {
+		g.waiting = append(g.waiting, &batch[Q, A]{deadline: time.Now().Add(timeout), done: make(chan struct{})})
+	}
+	b := g.waiting[len(g.waiting)-1]
+	place := len(b.questions)
+	b.questions = append(b.questions, question)
+	if g.running < maxRunning {
+		g.running++
+		go g.drain()
+	}
+	g.mu.Unlock()
+
+	var none A
+	select {
+	case <-ctx.Done():
+		return none, ctx.Err()
+	case <-b.done:
+	}
+	if b.err != nil {
+		return none, b.err
+	}
+	return b.answers[place], nil
+}
+
+func (g *Group[Q, A]) drain() {
+	for b := g.next(); b != nil; b = g.next() {
+		// No caller's context will do: the batch serves them all.
+		ctx, cancel := context.WithDeadline(context.Background(), b.deadline)
+		b.answers, b.err = g.run(ctx, b.questions)
+		cancel()
+		close(b.done)
+	}
+}
+
+func (g *Group[Q, A]) next() *batch[Q, A] {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.waiting) == 0 {
+		g.running--
+		return nil
+	}
+	b := g.waiting[0]
+	g.waiting[0] = nil
+	g.waiting = g.waiting[1:]
+	return b
+}

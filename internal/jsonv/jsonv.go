@@ -1,0 +1,95 @@
+// Package jsonv reads JSON that must pass through verbatim.
+//
+// encoding/json will not do for this: it matches keys without regard to case,
+// so that we and a server could read different things in one document.
+package jsonv
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Value is JSON as it was written.
+type Value = jsontext.Value
+
+// Servers send duplicate keys and lone surrogates, and most parsers take them.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// Unmarshal decodes a server's JSON. Keys match exactly, and the last of a
+// duplicated key wins.
+func Unmarshal[T any](data []byte, into *T) error {
+	return json.Unmarshal(data, into, lenient)
+}
+
+// String returns the text of a JSON string, and false for anything else.
+func String(v Value) (string, bool) {
+	var s string
+	ok := v.Kind() == '"' && Unmarshal(v, &s) == nil
+	return s, ok
+}
+
+// IsTrue reports whether v is the JSON value true.
+func IsTrue(v Value) bool { return v.Kind() == 't' }
+
+// Absent reports whether v is missing or null.
+func Absent(v Value) bool { return len(v) == 0 || v.Kind() == 'n' }
+
+// Canonical returns v with sorted keys, no white space, minimal escapes and
+// numbers as written. Documents that a parser could tell apart never come out
+// the same: if v has lone surrogates its escapes are kept, and if it has
+// duplicate keys its order is too.
+func Canonical(v Value) (Value, error) {
+	sorted := jsontext.ReorderRawObjects(true)
+	out := v.Clone()
+	if out.Format(sorted) == nil {
+		return out, nil
+	}
+	if out.Format(sorted, jsontext.AllowInvalidUTF8(true), jsontext.PreserveRawStrings(true)) == nil {
+		return out, nil
+	}
+	err := out.Compact()
+	return out, err
+}
+
+// Depth returns how deeply objects and arrays nest in data.
+func Depth(data []byte) int {
+	depth, deepest := 0, 0
+	for i := 0; i < len(data); i++ {
+		switch data[i] {
+		case '{', '[':
+			depth++
+			deepest = max(deepest, depth)
+		case '}', ']':
+			depth--
+		case '"':
+			for i++; i < len(data) && data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
+			}
+		}
+	}
+	return deepest
+}
+
+// CheckObject returns an error unless data is one JSON object that every
+// parser reads the same way: no duplicate keys, and no invalid Unicode.
+func CheckObject(data []byte) error {
+	if Value(data).Kind() == '{' && Value(data).IsValid() {
+		return nil
+	}
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	v, err := dec.ReadValue()
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Errorf("%w at byte %d", syntax.Err, syntax.ByteOffset)
+	}
+	if errors.Is(err, io.EOF) || v.Kind() != '{' {
+		return errors.New("not a JSON object")
+	}
+	return errors.New("text follows the JSON object")
+}

@@ -1,0 +1,107 @@
+package page
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+)
+
+// toolKey is a place in a list of tools: behind the tool Name of a server, or
+// with an empty Name behind the whole server.
+type toolKey struct {
+	Server  string `json:"s"`
+	Name    string `json:"n,omitempty"`
+	Version string `json:"v,omitempty"`
+}
+
+// Tools is a page of tools that runs over servers in id order. It never joins
+// two versions of one server's list.
+type Tools struct {
+	Tools   []*catalogv1.Tool
+	Servers []*catalogv1.ServerStatus
+
+	page    *Page[toolKey]
+	resumed bool
+}
+
+// OpenTools reads a request's page size and token.
+func OpenTools(req Request) (*Tools, error) {
+	p, err := Open[toolKey](req)
+	if err != nil {
+		return nil, err
+	}
+	return &Tools{page: p, resumed: p.After.Name == ""}, nil
+}
+
+// First reports whether this is a read's first page.
+func (t *Tools) First() bool { return t.page.First }
+
+// Limit is how many more tools to fetch.
+func (t *Tools) Limit() int32 { return t.page.Limit() }
+
+// Wants reports whether the page may reach the server, and behind which name
+// its tools start.
+func (t *Tools) Wants(serverID string) (after string, ok bool) {
+	at := t.page.After
+	switch {
+	case t.page.full:
+		return "", false
+	case serverID == at.Server:
+		return at.Name, at.Name != ""
+	default:
+		return "", serverID > at.Server
+	}
+}
+
+// Add offers a server's tools, in name order, and reports whether all of them
+// fitted. Tools that earlier pages held are skipped.
+func (t *Tools) Add(server *catalogv1.ServerStatus, version string, tools []*catalogv1.Tool) bool {
+	version = server.GetUid() + version
+	after, ok := t.Wants(server.GetId())
+	if !ok {
+		return !t.page.full
+	}
+	t.resumed = t.resumed || after != "" && version == t.page.After.Version
+	if !t.resumed {
+		return false
+	}
+	start, found := slices.BinarySearchFunc(tools, after, func(tool *catalogv1.Tool, name string) int {
+		return strings.Compare(tool.GetName(), name)
+	})
+	if found {
+		start++
+	}
+	tools = tools[start:]
+
+	// The status rides in the room that a page keeps spare, so that a server's
+	// tools never arrive without it; it is then charged to what follows.
+	for i, tool := range tools {
+		if !t.page.Add(toolKey{server.GetId(), tool.GetName(), version}, tool) {
+			return false
+		}
+		if t.Tools = append(t.Tools, tool); i == 0 {
+			t.Servers = append(t.Servers, server)
+			t.page.charge(server)
+		}
+	}
+	done := toolKey{Server: server.GetId()}
+	if len(tools) == 0 {
+		if !t.page.addUncounted(done, server) {
+			return false
+		}
+		t.Servers = append(t.Servers, server)
+	}
+	t.page.last = done
+	return true
+}
+
+// Token returns next_page_token, or LIST_CHANGED if the list that the last page
+// stopped in is no longer there.
+func (t *Tools) Token() (string, error) {
+	if !t.resumed {
+		return "", apierr.ListChanged.Errorf("the tools of server %q changed between pages; start again without a page_token", t.page.After.Server)
+	}
+	return t.page.Token(), nil
+}

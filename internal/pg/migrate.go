@@ -1,0 +1,64 @@
+package pg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+)
+
+// migrationLock is an arbitrary advisory lock id: "toolcrib" in ASCII.
+const migrationLock = 0x746f6f6c63726962
+
+// Migrate applies the goose migrations in dir that the database lacks. Replicas
+// that start together take turns.
+func Migrate(ctx context.Context, pool *pgxpool.Pool, service string, dir fs.FS) error {
+	// The lock lives in a transaction of its own: goose's is a session lock,
+	// which a pooler would lose.
+	lock, err := pool.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer rollback(ctx, lock)
+	if _, err := lock.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", int64(migrationLock)); err != nil {
+		return err
+	}
+
+	table := "toolcrib_" + service + "_migrations"
+	var other string
+	err = lock.QueryRow(ctx, `SELECT tablename FROM pg_tables WHERE schemaname = current_schema()
+		AND tablename LIKE 'toolcrib\_%\_migrations' AND tablename <> $1`, table).Scan(&other)
+	if err == nil {
+		return fmt.Errorf("--database-url: this is the other service's database (it has the table %s); each service needs its own", other)
+	} else if !errors.Is(err, pgx.ErrNoRows) {
+		return err
+	}
+
+	db := stdlib.OpenDBFromPool(pool)
+	defer db.Close() //nolint:errcheck // The pool owns the connections.
+	provider, err := goose.NewProvider(goose.DialectPostgres, db, dir, goose.WithTableName(table), goose.WithDisableGlobalRegistry(true))
+	if err != nil {
+		return err
+	}
+	have, known, err := provider.GetVersions(ctx)
+	if err != nil {
+		return err
+	}
+	if have > known {
+		return fmt.Errorf("the database's schema is version %d and this binary knows only up to %d; run a newer toolcrib-%s", have, known, service)
+	}
+	applied, err := provider.Up(ctx)
+	if err != nil {
+		return fmt.Errorf("migrating: %w", err)
+	}
+	for _, result := range applied {
+		slog.InfoContext(ctx, "migrated", "version", result.Source.Version)
+	}
+	return nil
+}

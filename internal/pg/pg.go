@@ -1,0 +1,86 @@
+// Package pg connects to a service's PostgreSQL database, migrates it, and runs
+// transactions on it.
+//
+// Nothing here keeps state in a session, so it works behind a pooler in
+// transaction mode.
+package pg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	oldestVersion  = 15
+	connectTimeout = 5 * time.Second
+)
+
+// Options says which database to use.
+type Options struct {
+	URL      string `name:"database-url" required:"" placeholder:"URL" help:"This service's own database, such as postgres://user:password@host/name. Prefer the variable, which other users cannot see."`
+	MaxConns int32  `name:"database-conns" default:"16" help:"Most connections that this replica opens to the database."`
+}
+
+// Open connects to the database and checks that it will do.
+func Open(ctx context.Context, service string, opts Options) (*pgxpool.Pool, error) {
+	config, err := pgxpool.ParseConfig(opts.URL)
+	if err != nil {
+		// pgx's message quotes the URL, and can miss a password in a broken one.
+		return nil, errors.New("--database-url: not a valid PostgreSQL URL; it looks like postgres://user:password@host:5432/name, with special characters percent-encoded")
+	}
+	if opts.MaxConns < 2 {
+		return nil, errors.New("--database-conns: must be at least 2")
+	}
+	config.MaxConns = opts.MaxConns
+	conn := config.ConnConfig
+	if conn.ConnectTimeout == 0 {
+		conn.ConnectTimeout = connectTimeout
+	}
+	if conn.RuntimeParams["application_name"] == "" {
+		conn.RuntimeParams["application_name"] = "toolcrib-" + service
+	}
+	pooled, err := inspect(ctx, conn)
+	if err != nil {
+		return nil, fmt.Errorf("--database-url: %w", err)
+	}
+	if pooled && conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		// Prepared statements belong to a session, which a pooler does not keep.
+		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
+	return pgxpool.NewWithConfig(ctx, config)
+}
+
+// inspect refuses a database that cannot keep the guarantees, and reports
+// whether a pooler is in the way: one makes up the process id it announces.
+func inspect(ctx context.Context, config *pgx.ConnConfig) (pooled bool, err error) {
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return false, err
+	}
+	defer conn.Close(ctx) //nolint:errcheck // Nothing was written.
+
+	var (
+		pid      uint32
+		version  int
+		standby  bool
+		encoding string
+	)
+	err = conn.QueryRow(ctx, `SELECT pg_backend_pid(), current_setting('server_version_num')::int / 10000,
+		pg_is_in_recovery(), current_setting('server_encoding')`, pgx.QueryExecModeExec).Scan(&pid, &version, &standby, &encoding)
+	switch {
+	case err != nil:
+		return false, err
+	case version < oldestVersion:
+		return false, fmt.Errorf("the server is PostgreSQL %d; %d or later is needed", version, oldestVersion)
+	case standby:
+		return false, errors.New("the server is a standby; name the primary")
+	case encoding != "UTF8":
+		return false, fmt.Errorf("the database's encoding is %s; create it with ENCODING 'UTF8'", encoding)
+	}
+	return pid != conn.PgConn().PID(), nil
+}

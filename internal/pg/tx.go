@@ -1,0 +1,67 @@
+package pg
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+)
+
+// The time-outs keep a frozen replica from holding locks for long. Both are
+// longer than the one RPC that is ever made inside a transaction.
+const (
+	timeouts      = "; SET LOCAL lock_timeout = '8s'; SET LOCAL idle_in_transaction_session_timeout = '6s'"
+	beginWrite    = "BEGIN ISOLATION LEVEL READ COMMITTED" + timeouts
+	beginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + timeouts
+
+	deadlockTries = 4
+	endTimeout    = 10 * time.Second
+)
+
+// Tx runs fn in a transaction, which it commits if fn returns nil. After a
+// deadlock it runs fn again, so fn must keep no state from an earlier try.
+func Tx(ctx context.Context, pool *pgxpool.Pool, fn func(pgx.Tx) error) error {
+	for try := 1; ; try++ {
+		err := run(ctx, pool, beginWrite, fn)
+		if code(err) != pgerrcode.DeadlockDetected || try == deadlockTries {
+			return err
+		}
+	}
+}
+
+// Snapshot runs fn in a read-only transaction that sees one moment.
+func Snapshot(ctx context.Context, pool *pgxpool.Pool, fn func(pgx.Tx) error) error {
+	return run(ctx, pool, beginSnapshot, fn)
+}
+
+func run(ctx context.Context, pool *pgxpool.Pool, begin string, fn func(pgx.Tx) error) error {
+	tx, err := pool.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin})
+	if err != nil {
+		return err
+	}
+	defer rollback(ctx, tx)
+	if err := fn(tx); err != nil || begin == beginSnapshot {
+		return err
+	}
+
+	// A cancellation in mid-commit would only hide how the commit went.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
+	defer cancel()
+	err = tx.Commit(ctx)
+	if err == nil || refused(err) || pgconn.SafeToRetry(err) {
+		return err
+	}
+	return apierr.CommitOutcomeUnknown.Errorf("the database went away during the commit; read the current state before trying again").Because(err)
+}
+
+func rollback(ctx context.Context, tx pgx.Tx) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
+	defer cancel()
+	// If this fails pgx closes the connection, which rolls back too.
+	_ = tx.Rollback(ctx)
+}

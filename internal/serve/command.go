@@ -1,0 +1,100 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/toolcrib/toolcrib/internal/size"
+)
+
+// version is set by the linker in a release build.
+var version string
+
+// Version returns this build's version.
+func Version() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return info.Main.Version
+	}
+	return "devel"
+}
+
+// Common holds the flags that every command of a service takes.
+type Common struct {
+	LogLevel  slog.Level       `default:"info" help:"debug, info, warn or error. Successful RPCs are logged at debug."`
+	LogFormat string           `default:"json" enum:"json,text" help:"json or text."`
+	Version   kong.VersionFlag `env:"-" help:"Print the version and exit."`
+}
+
+// AfterApply sets up the default logger; kong calls it.
+func (c *Common) AfterApply() error {
+	opts := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "text" {
+		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, opts)))
+	} else {
+		slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stderr, opts)))
+	}
+	return nil
+}
+
+// Main parses the command line into cli, a kong grammar, and runs the chosen
+// command until it returns. Its context ends on SIGINT or SIGTERM; a second
+// signal ends the process.
+func Main[CLI any](name, description string, cli *CLI) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+
+	command := kong.Parse(cli,
+		kong.Name(name),
+		kong.Description(description),
+		kong.DefaultEnvars("TOOLCRIB"),
+		kong.Vars{"version": name + " " + Version()},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.ConfigureHelp(kong.HelpOptions{NoExpandSubcommands: true, WrapUpperBound: 120}),
+		kong.Help(helpWithDefaultCommand),
+	)
+	command.FatalIfErrorf(checkPositive(command))
+	command.FatalIfErrorf(command.Run())
+}
+
+// helpWithDefaultCommand adds the flags of "serve" to the top-level help, since
+// that is the command that a bare invocation runs.
+func helpWithDefaultCommand(opts kong.HelpOptions, ctx *kong.Context) error {
+	if root := ctx.Model.Node; root.DefaultCmd != nil && (len(ctx.Args) == 0 || strings.HasPrefix(ctx.Args[0], "-")) {
+		top, err := kong.Trace(ctx.Kong, nil)
+		if err != nil {
+			return err
+		}
+		top.Path = top.Path[:1]
+		root.Flags = append(root.Flags, root.DefaultCmd.Flags...)
+		ctx = top
+	}
+	return kong.DefaultHelpPrinter(opts, ctx)
+}
+
+// checkPositive refuses a negative number or duration in any flag, and zero
+// unless the flag's tag has zero:"". No limit makes sense otherwise.
+func checkPositive(ctx *kong.Context) error {
+	for _, flag := range ctx.Flags() {
+		switch flag.Target.Interface().(type) {
+		case int, int32, int64, time.Duration, size.Bytes:
+			if n := flag.Target.Int(); n < 0 {
+				return fmt.Errorf("--%s: must not be negative", flag.Name)
+			} else if n == 0 && !flag.Tag.Has("zero") {
+				return fmt.Errorf("--%s: must be greater than zero", flag.Name)
+			}
+		}
+	}
+	return nil
+}

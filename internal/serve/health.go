@@ -1,0 +1,45 @@
+package serve
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/toolcrib/toolcrib/internal/loop"
+)
+
+const (
+	// liveness is a health service that is SERVING while the process is, since
+	// a restart does not cure a database that is down.
+	liveness = "liveness"
+
+	pingInterval = time.Second
+	pingTimeout  = 3 * time.Second
+)
+
+// reportHealth makes readiness follow ping until ctx ends.
+func reportHealth(ctx context.Context, status *health.Server, services map[string]grpc.ServiceInfo, ping func(context.Context) error) {
+	set := func(to grpc_health_v1.HealthCheckResponse_ServingStatus) {
+		status.SetServingStatus("", to)
+		for name := range services {
+			status.SetServingStatus(name, to)
+		}
+	}
+	status.SetServingStatus(liveness, grpc_health_v1.HealthCheckResponse_SERVING)
+	set(grpc_health_v1.HealthCheckResponse_SERVING)
+	defer set(grpc_health_v1.HealthCheckResponse_NOT_SERVING)
+
+	loop.Every(ctx, pingInterval, "reaching the database", func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+		defer cancel()
+		if err := ping(ctx); err != nil {
+			set(grpc_health_v1.HealthCheckResponse_NOT_SERVING)
+			return err
+		}
+		set(grpc_health_v1.HealthCheckResponse_SERVING)
+		return nil
+	})
+}

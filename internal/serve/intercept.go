@@ -1,0 +1,94 @@
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"buf.build/go/protovalidate"
+	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"google.golang.org/grpc"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/loop"
+)
+
+// recheckInterval is how soon a stream ends after its token does.
+const recheckInterval = 500 * time.Millisecond
+
+// intercept returns the chain that every RPC passes through, outermost first.
+func intercept(stopping context.Context, guard auth.Guard) ([]grpc.ServerOption, error) {
+	rules, err := protovalidate.New()
+	if err != nil {
+		return nil, err
+	}
+	v := validator{rules}
+	a := admission{guard, stopping}
+	recovered := recovery.WithRecoveryHandler(func(p any) error { return fmt.Errorf("panic: %v\n%s", p, debug.Stack()) })
+	return []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(edgeUnary, recovery.UnaryServerInterceptor(recovered), a.unary, v.unary),
+		grpc.ChainStreamInterceptor(edgeStream, recovery.StreamServerInterceptor(recovered), a.stream, v.stream),
+	}, nil
+}
+
+// admission applies the guard.
+type admission struct {
+	guard    auth.Guard
+	stopping context.Context
+}
+
+func (a admission) admit(ctx context.Context, method string) (context.Context, error) {
+	p, err := a.guard.Admit(ctx, method)
+	entryOf(ctx).principal = p.Name
+	return auth.NewContext(ctx, p), err
+}
+
+func (a admission) unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	ctx, err := a.admit(ctx, info.FullMethod)
+	if err != nil {
+		return nil, err
+	}
+	return next(ctx, req)
+}
+
+// stream also ends a stream whose caller would no longer be admitted, and at
+// shutdown one that would never end by itself.
+func (a admission) stream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+	ctx, err := a.admit(stream.Context(), info.FullMethod)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	recheck := time.AfterFunc(recheckInterval, func() {
+		for {
+			if _, err := a.guard.Admit(ctx, info.FullMethod); err != nil {
+				cancel(err)
+			}
+			if loop.Sleep(ctx, recheckInterval) != nil {
+				return
+			}
+		}
+	})
+	defer recheck.Stop()
+	if strings.HasPrefix(path.Base(info.FullMethod), "Watch") {
+		defer context.AfterFunc(a.stopping, func() {
+			cancel(apierr.ShuttingDown.Errorf("this replica is stopping; open the stream again"))
+		})()
+	}
+
+	err = next(srv, &middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx})
+	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(cause, ctx.Err()) {
+		slog.DebugContext(ctx, "stream ended by the server", "error", err)
+		return cause
+	}
+	return err
+}

@@ -1,0 +1,74 @@
+package serve
+
+import (
+	_ "embed"
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/reflection"
+	reflectionv1 "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	reflectionv1alpha "google.golang.org/grpc/reflection/grpc_reflection_v1alpha"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
+)
+
+// api holds the API's descriptors with their comments, which generated Go code
+// drops and "grpcurl describe" shows.
+//
+//go:embed api.binpb
+var api []byte
+
+func registerReflection(server *grpc.Server) {
+	opts := reflection.ServerOptions{Services: server, DescriptorResolver: commented{}}
+	reflectionv1.RegisterServerReflectionServer(server, reflection.NewServerV1(opts))
+	reflectionv1alpha.RegisterServerReflectionServer(server, reflection.NewServer(opts)) //nolint:staticcheck // Older grpcurl builds know only this one.
+}
+
+// commented resolves descriptors from api first, then from the binary's own.
+type commented struct{}
+
+func (commented) FindFileByPath(path string) (protoreflect.FileDescriptor, error) {
+	if file, err := commentedFiles().FindFileByPath(path); err == nil {
+		return file, nil
+	}
+	return protoregistry.GlobalFiles.FindFileByPath(path)
+}
+
+func (commented) FindDescriptorByName(name protoreflect.FullName) (protoreflect.Descriptor, error) {
+	if descriptor, err := commentedFiles().FindDescriptorByName(name); err == nil {
+		return descriptor, nil
+	}
+	return protoregistry.GlobalFiles.FindDescriptorByName(name)
+}
+
+var commentedFiles = sync.OnceValue(func() *protoregistry.Files {
+	files, err := loadFiles()
+	if err != nil {
+		panic("the embedded descriptors are broken: " + err.Error())
+	}
+	return files
+})
+
+func loadFiles() (*protoregistry.Files, error) {
+	var set descriptorpb.FileDescriptorSet
+	if err := proto.Unmarshal(api, &set); err != nil {
+		return nil, err
+	}
+	// The set leaves out what it imports from elsewhere; the binary has those.
+	have := map[string]bool{}
+	for _, file := range set.GetFile() {
+		have[file.GetName()] = true
+	}
+	for i := 0; i < len(set.GetFile()); i++ {
+		for _, path := range set.GetFile()[i].GetDependency() {
+			if imported, err := protoregistry.GlobalFiles.FindFileByPath(path); err == nil && !have[path] {
+				have[path] = true
+				set.File = append(set.File, protodesc.ToFileDescriptorProto(imported))
+			}
+		}
+	}
+	return protodesc.FileOptions{AllowUnresolvable: true}.NewFiles(&set)
+}

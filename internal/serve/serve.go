@@ -1,0 +1,109 @@
+// Package serve runs a toolcrib service: its command line, listener,
+// interceptors, health, reflection and shutdown.
+package serve
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/reload"
+)
+
+// Flags are the settings that both services serve with.
+type Flags struct {
+	PrincipalsFile  string        `required:"" placeholder:"FILE" help:"YAML file of who may call, with which role. Read again when it changes."`
+	TLS             TLS           `embed:""`
+	ShutdownDelay   time.Duration `default:"0s" zero:"" help:"On SIGTERM, how long to keep serving while reporting not ready, for load balancers to notice."`
+	ShutdownTimeout time.Duration `default:"8s" help:"How long requests under way then get to finish."`
+}
+
+// Server is a gRPC listener that has yet to serve.
+type Server struct {
+	flags      Flags
+	listener   net.Listener
+	options    []grpc.ServerOption
+	principals *reload.Value[*auth.Principals]
+}
+
+// Service is what a Server serves.
+type Service struct {
+	Register func(grpc.ServiceRegistrar)
+	// Ping decides readiness.
+	Ping func(context.Context) error
+	// BotToken verifies bots' own tokens. It may be nil.
+	BotToken func(context.Context, string) (auth.Principal, error)
+	// MaxRequestBytes is where gRPC refuses a message unread.
+	MaxRequestBytes int
+}
+
+// Listen checks the flags and takes the address, so that a bad setting stops
+// start-up before anything else is done.
+func Listen(ctx context.Context, address string, flags Flags) (*Server, error) {
+	s := &Server{flags: flags}
+	var err error
+	if s.principals, err = reload.File(flags.PrincipalsFile, auth.ParsePrincipals); err != nil {
+		return nil, fmt.Errorf("--principals-file: %w", err)
+	}
+	config, err := flags.TLS.Config("h2")
+	if err != nil {
+		return nil, err
+	}
+	if config != nil {
+		s.options = append(s.options, grpc.Creds(credentials.NewTLS(config)))
+	}
+	if s.listener, err = flags.TLS.Listen(ctx, "--listen", address); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Serve serves until ctx ends, then lets requests under way finish.
+func (s *Server) Serve(ctx context.Context, service Service) error {
+	stopping, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	interceptors, err := intercept(stopping, auth.Guard{Principals: s.principals.Get, BotToken: service.BotToken})
+	if err != nil {
+		return err
+	}
+	server := grpc.NewServer(append(append(interceptors, s.options...),
+		grpc.MaxRecvMsgSize(service.MaxRequestBytes),
+		grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	)...)
+	service.Register(server)
+	status := health.NewServer()
+	go reportHealth(ctx, status, server.GetServiceInfo(), service.Ping)
+	grpc_health_v1.RegisterHealthServer(server, status)
+	registerReflection(server)
+
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(s.listener) }()
+	slog.InfoContext(ctx, "serving", "address", s.listener.Addr().String(), "version", Version())
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+
+	slog.InfoContext(ctx, "stopping")
+	time.Sleep(s.flags.ShutdownDelay)
+	stop()
+	overdue := time.AfterFunc(s.flags.ShutdownTimeout, func() {
+		slog.WarnContext(ctx, "cancelling the requests that outlasted --shutdown-timeout")
+		server.Stop()
+	})
+	defer overdue.Stop()
+	server.GracefulStop()
+	return nil
+}

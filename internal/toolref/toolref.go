@@ -1,0 +1,80 @@
+// Package toolref names tools: by ref for people, and by alias for models.
+//
+// Both forms are stored in prompts and configs that we cannot see, so neither
+// may ever change.
+package toolref
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"regexp"
+	"strings"
+)
+
+const (
+	// Wildcard stands for every tool of a server, so no tool may have this name.
+	Wildcard = "*"
+	// MaxName is the longest tool name, in bytes. Names are index keys.
+	MaxName = 512
+
+	maxAlias   = 64
+	hashLength = 12
+)
+
+var (
+	serverID = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
+	hashText = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
+)
+
+// Ref names one tool of one server, or with Wildcard all of them.
+type Ref struct{ Server, Name string }
+
+// Parse splits "server/name" at its first slash.
+func Parse(s string) (Ref, bool) {
+	server, name, _ := strings.Cut(s, "/")
+	return Ref{server, name}, server != "" && name != ""
+}
+
+// ValidServerID reports whether a server could have this id.
+func ValidServerID(id string) bool { return serverID.MatchString(id) }
+
+func (r Ref) String() string { return r.Server + "/" + r.Name }
+
+// All returns the wildcard that covers r.
+func (r Ref) All() Ref { return Ref{r.Server, Wildcard} }
+
+// Alias returns "server__name" where model APIs accept that, and otherwise
+// "server_cleaned-name_hash". A server id has no underscore, so the first one
+// is doubled in every plain alias and in no hashed one.
+func (r Ref) Alias() string {
+	if plain := r.Server + "__" + r.Name; len(plain) <= maxAlias && !strings.ContainsFunc(r.Name, unsafeInAlias) {
+		return plain
+	}
+	sum := sha256.Sum256([]byte(r.String()))
+	hash := hashText.EncodeToString(sum[:])[:hashLength]
+
+	cleaned := strings.Trim(strings.Join(strings.FieldsFunc(r.Name, unsafeInAlias), "_"), "_")
+	if cleaned == "" {
+		return r.Server + "_" + hash
+	}
+	room := max(1, maxAlias-len(r.Server)-len("__")-hashLength)
+	return r.Server + "_" + cleaned[:min(room, len(cleaned))] + "_" + hash
+}
+
+// ParseAlias undoes Alias as far as it can. For a hashed alias only Server is
+// set: the name has to be found among that server's tools.
+func ParseAlias(alias string) (Ref, bool) {
+	server, rest, _ := strings.Cut(alias, "_")
+	if server == "" || rest == "" || rest == "_" || len(alias) > maxAlias || strings.ContainsFunc(alias, unsafeInAlias) {
+		return Ref{}, false
+	}
+	if name, plain := strings.CutPrefix(rest, "_"); plain {
+		return Ref{server, name}, true
+	}
+	return Ref{Server: server}, true
+}
+
+func unsafeInAlias(c rune) bool {
+	safe := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c == '-'
+	return !safe
+}
