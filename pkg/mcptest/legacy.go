@@ -1,0 +1,26 @@
+package mcptest
+
+import (
+	"context"
+	"net/http"
+)
+
+func (s *Server) answerLegacy(ctx context.Context, r *Request) Reply {
+	if r.Method == "initialize" && r.session != nil {
+		return complete(`"protocolVersion":` + quote(s.revision) + `,` + capabilities + `,"serverInfo":` + serverInfo)
+	}
+	if r.streamable && (r.session == nil || r.session.ctx.Err() != nil) {
+		return refuseSession(r.Session)
+	}
+	reply, _ := s.answerCommon(ctx, r)
+	return reply
+}
+
+// refuseSession is the answer to an HTTP request that names no open session.
+// It is also how a legacy server turns down server/discover.
+func refuseSession(id string) Reply {
+	if id == "" {
+		return HTTPStatus(http.StatusBadRequest, anonymousError(codeNoSession, "Bad Request: No valid session ID provided"))
+	}
+	return HTTPStatus(http.StatusNotFound, anonymousError(codeUnknownSession, "Session not found"))
+}
