@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -51,21 +50,31 @@ func ownerOf(info fs.FileInfo) int {
 	return -1
 }
 
-// own gives the account the tree at root, unless it has it already.
-func (a account) own(root string) error {
+// own gives the account the tree at dir, unless it has it already.
+func (a account) own(dir string) error {
 	if a.credential == nil {
 		return nil
 	}
 	uid, gid := int(a.credential.Uid), int(a.credential.Gid)
-	if info, err := os.Stat(root); err != nil || ownerOf(info) == uid {
+	if info, err := os.Stat(dir); err != nil || ownerOf(info) == uid {
 		return err
 	}
-	return filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
-		if err != nil {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	err = fs.WalkDir(root.FS(), ".", func(path string, _ fs.DirEntry, err error) error {
+		if err != nil || path == "." {
 			return err
 		}
-		return os.Lchown(path, uid, gid)
+		return root.Lchown(path, uid, gid)
 	})
+	if err != nil {
+		return err
+	}
+	// The top goes last, since its owner is what says that the job is done.
+	return root.Lchown(".", uid, gid)
 }
 
 // prepare makes cmd run as the account, unaffected by the caller's locale,

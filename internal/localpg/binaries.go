@@ -104,10 +104,10 @@ func installedDirs() []string {
 }
 
 func checkBinaries(ctx context.Context, as account, dir string, want int) error {
-	if _, err := os.Stat(filepath.Join(dir, "initdb")); err != nil {
+	if _, err := os.Stat(filepath.Join(dir, "initdb")); err != nil { //nolint:gosec // The user chooses the binaries.
 		return err
 	}
-	cmd := exec.CommandContext(ctx, filepath.Join(dir, "postgres"), "--version")
+	cmd := exec.CommandContext(ctx, filepath.Join(dir, "postgres"), "--version") //nolint:gosec // The user chooses the binaries.
 	as.prepare(cmd)
 	out, err := cmd.CombinedOutput()
 	match := versionPattern.FindSubmatch(out)

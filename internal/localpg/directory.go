@@ -58,7 +58,7 @@ func openDirectory(ctx context.Context, path string) (_ *directory, err error) {
 }
 
 func tryLock(path string) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	f, err := os.OpenFile(filepath.Clean(path), os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (d *directory) cluster() string { return filepath.Join(d.path, "data") }
 // there is no cluster yet.
 func (d *directory) major() (int, error) {
 	path := filepath.Join(d.cluster(), "PG_VERSION")
-	text, err := os.ReadFile(path)
+	text, err := os.ReadFile(filepath.Clean(path))
 	if errors.Is(err, fs.ErrNotExist) {
 		return anyMajor, nil
 	}
@@ -109,7 +109,7 @@ func (d *directory) major() (int, error) {
 // password returns the stored random password, making it on first use.
 func (d *directory) password() (string, error) {
 	path := filepath.Join(d.path, "password")
-	stored, err := os.ReadFile(path)
+	stored, err := os.ReadFile(filepath.Clean(path))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
 	}

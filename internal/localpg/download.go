@@ -63,16 +63,21 @@ func download(ctx context.Context, as account, major int, notify func(string)) (
 	return found, nil
 }
 
-// share lets every user read and run what the owner of the tree at root can.
-func share(root string) error {
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+// share lets every user read and run what the owner of the tree at dir can.
+func share(dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
 			info, err = entry.Info()
 		}
 		if err == nil && info.Mode()&fs.ModeSymlink == 0 {
 			owner := info.Mode().Perm() & 0o500
-			err = os.Chmod(path, info.Mode().Perm()|owner>>3|owner>>6)
+			err = root.Chmod(path, info.Mode().Perm()|owner>>3|owner>>6)
 		}
 		// Another process may be unpacking a download beside this one.
 		if errors.Is(err, fs.ErrNotExist) {

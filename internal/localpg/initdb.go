@@ -21,7 +21,7 @@ func (s *Server) initdb(ctx context.Context) error {
 	if err := os.Mkdir(staging, 0o700); err != nil {
 		return err
 	}
-	defer os.RemoveAll(staging) //nolint:errcheck // The next attempt removes what is left.
+	defer os.RemoveAll(staging)
 	if err := os.WriteFile(filepath.Join(staging, "password"), []byte(s.password), 0o600); err != nil {
 		return err
 	}
@@ -62,13 +62,13 @@ func (s *Server) initdb(ctx context.Context) error {
 // run starts one of PostgreSQL's programs on dir. args is given the path by
 // which the program can reach dir.
 func (s *Server) run(program, dir string, output *tail, orphaned syscall.Signal, args func(dir string) []string) (*child.Process, error) {
-	opened, err := os.Open(dir)
+	opened, err := os.Open(filepath.Clean(dir))
 	if err != nil {
 		return nil, err
 	}
 	defer opened.Close()
 
-	cmd := exec.Command(filepath.Join(s.binaries.dir, program)) //nolint:noctx // The server outlives its start-up context.
+	cmd := exec.Command(filepath.Join(s.binaries.dir, program)) //nolint:noctx,gosec // It outlives the start-up context, and is the user's own PostgreSQL.
 	s.account.prepare(cmd)
 	cmd.Stdout, cmd.Stderr = output, output
 	cmd.ExtraFiles = []*os.File{s.dir.lock}
