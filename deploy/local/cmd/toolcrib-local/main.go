@@ -1,0 +1,62 @@
+// Command toolcrib-local runs PostgreSQL, the catalog and policy on loopback.
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/toolcrib/toolcrib/deploy/local/internal/stack"
+	"github.com/toolcrib/toolcrib/internal/serve"
+)
+
+const description = `Run toolcrib on this machine: PostgreSQL, the catalog and policy, in plaintext on loopback.
+
+A child that dies is restarted, and data lasts across runs. Once all is ready, DIR/env holds the addresses and the admin token.
+
+The services are found beside this program or on PATH. They inherit its environment, so their TOOLCRIB_* variables apply. TOOLCRIB_POSTGRES_BIN chooses the folder of PostgreSQL's binaries; without it, installed ones are used, or else downloaded.`
+
+type flags struct {
+	DataDir      string           `default:".local" placeholder:"DIR" help:"Where data, secrets and logs are kept (default: ${default})."`
+	PortBase     int              `default:"7400" placeholder:"PORT" help:"The first of the ${ports} loopback ports to use (default: ${default})."`
+	Replicas     int              `default:"1" placeholder:"N" help:"Replicas of each service, at most ${replicas} (default: ${default})."`
+	AllowCommand []string         `sep:"none" placeholder:"COMMAND" help:"A command that the catalog may run as a stdio server. Repeatable."`
+	NoDemo       bool             `help:"Do not run or register the demo server and its bot."`
+	Version      kong.VersionFlag `help:"Print the version and exit."`
+}
+
+func main() {
+	var f flags
+	cli := kong.Parse(&f, kong.Name("toolcrib-local"), kong.Description(description), kong.Vars{
+		"version":  "toolcrib-local " + serve.Version(),
+		"ports":    strconv.Itoa(stack.PortCount),
+		"replicas": strconv.Itoa(stack.MaxReplicas),
+	})
+	cli.FatalIfErrorf(run(f))
+}
+
+func run(f flags) error {
+	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	// Asking for SIGHUP would undo nohup.
+	if !signal.Ignored(syscall.SIGHUP) {
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
+	defer stop()
+	// Ctrl-C also ends a "| tee", and printing to it must not cut shutdown short.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	return stack.Run(ctx, stack.Options{
+		DataDir:       f.DataDir,
+		PortBase:      f.PortBase,
+		Replicas:      f.Replicas,
+		AllowCommands: f.AllowCommand,
+		NoDemo:        f.NoDemo,
+		Out:           os.Stdout,
+		Status:        os.Stderr,
+	})
+}

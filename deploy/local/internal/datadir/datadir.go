@@ -1,0 +1,123 @@
+// Package datadir owns the folder in which a local stack keeps its state.
+//
+// One stack holds it at a time. The env file and the pid files describe that
+// stack, so they go when it stops; everything else lasts.
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/toolcrib/toolcrib/deploy/local/internal/shell"
+)
+
+// Dir is a locked data folder.
+type Dir struct {
+	path string
+	lock *os.File
+	// Abandoned reports that the last stack was killed, so that its children
+	// may still be stopping.
+	Abandoned bool
+}
+
+// Open creates the folder if need be, and locks it until Close or exit.
+func Open(path string) (*Dir, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	d := &Dir{path: path}
+	if d.lock, err = os.OpenFile(d.join("lock"), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+		return nil, err
+	}
+	if err := d.claim(); err != nil {
+		return nil, errors.Join(err, d.lock.Close())
+	}
+	return d, nil
+}
+
+func (d *Dir) claim() error {
+	err := syscall.Flock(int(d.lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	holder, _ := os.ReadFile(d.lock.Name())
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("another toolcrib-local (pid %s) is using %s: stop it, or choose another folder", holder, d.path)
+	}
+	if err != nil {
+		return fmt.Errorf("lock %s: %w", d.lock.Name(), err)
+	}
+	d.Abandoned = len(holder) > 0
+	return errors.Join(
+		d.clear(),
+		os.WriteFile(d.lock.Name(), []byte(strconv.Itoa(os.Getpid())), 0o600),
+		os.MkdirAll(d.LogDir(), 0o700),
+	)
+}
+
+// clear removes what describes a running stack.
+func (d *Dir) clear() error {
+	errs := []error{d.RemoveEnv()}
+	entries, _ := os.ReadDir(d.LogDir())
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), ".pid"); ok {
+			errs = append(errs, remove(d.PIDFile(name)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Close releases the folder.
+func (d *Dir) Close() error {
+	return errors.Join(d.clear(), d.lock.Truncate(0), d.lock.Close())
+}
+
+// Path returns the folder's absolute path.
+func (d *Dir) Path() string { return d.path }
+
+// PostgresDir returns the folder of PostgreSQL's data.
+func (d *Dir) PostgresDir() string { return d.join("postgres") }
+
+// LogDir returns the folder of the children's logs and pid files.
+func (d *Dir) LogDir() string { return d.join("logs") }
+
+// PIDFile returns the file that holds the named child's process id.
+func (d *Dir) PIDFile(name string) string { return filepath.Join(d.LogDir(), name+".pid") }
+
+// WritePID records the named child's process id.
+func (d *Dir) WritePID(name string, pid int) error {
+	return write(d.PIDFile(name), strconv.Itoa(pid)+"\n")
+}
+
+// EnvFile returns the file whose presence says that the stack is ready.
+func (d *Dir) EnvFile() string { return d.join("env") }
+
+// Variable is one line of the env file.
+type Variable struct{ Name, Value string }
+
+// WriteEnv writes the env file.
+func (d *Dir) WriteEnv(variables []Variable) error {
+	var text strings.Builder
+	for _, v := range variables {
+		fmt.Fprintf(&text, "export %s=%s\n", v.Name, shell.Quote(v.Value))
+	}
+	return write(d.EnvFile(), text.String())
+}
+
+// RemoveEnv removes the env file, if there is one.
+func (d *Dir) RemoveEnv() error { return remove(d.EnvFile()) }
+
+// DemoURL returns the URL last given to the demo server's registration. It is
+// empty until the demo has been seeded.
+func (d *Dir) DemoURL() (string, error) { return read(d.join("demo-url")) }
+
+// SetDemoURL records what DemoURL returns.
+func (d *Dir) SetDemoURL(url string) error { return write(d.join("demo-url"), url+"\n") }
+
+func (d *Dir) join(name string) string { return filepath.Join(d.path, name) }

@@ -1,0 +1,78 @@
+package datadir
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/toolcrib/toolcrib/internal/auth"
+)
+
+const principalsTemplate = `# Add your own principals here. Deleting this file or a token's file makes
+# toolcrib-local write it afresh, without them.
+principals:
+  - name: admin
+    role: admin
+    token_sha256: [%q]
+  - name: policy
+    role: peer
+    token_sha256: [%q]`
+
+// Secrets are the stack's credentials and the files that the services read.
+type Secrets struct {
+	AdminToken     string
+	PeerTokenFile  string
+	SealingKeyFile string
+	PrincipalsFile string
+}
+
+// Secrets returns the stored secrets, making any that are missing.
+func (d *Dir) Secrets() (Secrets, error) {
+	dir := d.join("secrets")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return Secrets{}, err
+	}
+	s := Secrets{
+		PeerTokenFile:  filepath.Join(dir, "peer.token"),
+		SealingKeyFile: filepath.Join(dir, "sealing.key"),
+		PrincipalsFile: filepath.Join(dir, "principals.yaml"),
+	}
+	// The principals go before a new token is stored, so that no crash can
+	// leave them naming its predecessor.
+	newToken := func() (string, error) { return auth.NewToken(), remove(s.PrincipalsFile) }
+
+	var err error
+	if s.AdminToken, err = readOrMake(filepath.Join(dir, "admin.token"), newToken); err != nil {
+		return Secrets{}, err
+	}
+	peerToken, err := readOrMake(s.PeerTokenFile, newToken)
+	if err != nil {
+		return Secrets{}, err
+	}
+	if _, err := readOrMake(s.SealingKeyFile, newSealingKey); err != nil {
+		return Secrets{}, err
+	}
+	_, err = readOrMake(s.PrincipalsFile, func() (string, error) {
+		return fmt.Sprintf(principalsTemplate, auth.HashToken(s.AdminToken), auth.HashToken(peerToken)), nil
+	})
+	return s, err
+}
+
+func newSealingKey() (string, error) {
+	key := make([]byte, 32)
+	_, err := rand.Read(key)
+	return base64.StdEncoding.EncodeToString(key), err
+}
+
+func readOrMake(path string, create func() (string, error)) (string, error) {
+	text, err := read(path)
+	if err != nil || text != "" {
+		return text, err
+	}
+	if text, err = create(); err != nil {
+		return "", err
+	}
+	return text, write(path, text+"\n")
+}

@@ -1,0 +1,90 @@
+package stack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+const (
+	// PortCount is how many ports, from the base up, belong to a stack.
+	PortCount = 50
+	// MaxReplicas is how many replicas those ports have room for.
+	MaxReplicas = (PortCount - sharedPorts) / portsPerReplica
+
+	sharedPorts = 2
+	// portsPerReplica leaves room for more listeners, so that adding one moves
+	// no address.
+	portsPerReplica = 6
+
+	// orphanWait is how long a killed stack's children may take to let go of
+	// their ports.
+	orphanWait = 5 * time.Second
+)
+
+// port is a TCP port on loopback.
+type port int
+
+func (p port) address() string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(int(p))) }
+
+// ports lays out a stack's ports from their base. Replicas count from 1.
+type ports struct{ base port }
+
+func (p ports) postgres() port           { return p.base }
+func (p ports) demo() port               { return p.base + 1 }
+func (p ports) catalog(replica int) port { return p.block(replica) }
+func (p ports) policy(replica int) port  { return p.block(replica) + 1 }
+
+func (p ports) block(replica int) port {
+	return p.base + sharedPorts + port(replica-1)*portsPerReplica
+}
+
+// listener is a port that the stack uses.
+type listener struct {
+	name string
+	port port
+}
+
+func (s *stack) listeners() []listener {
+	var listeners []listener
+	for _, r := range s.replicas() {
+		listeners = append(listeners, listener{r.name(), r.port})
+	}
+	if !s.opts.NoDemo {
+		listeners = append(listeners, listener{"demo", s.ports.demo()})
+	}
+	return append(listeners, listener{postgresName, s.ports.postgres()})
+}
+
+func (s *stack) checkPorts(ctx context.Context) error {
+	deadline := time.Now()
+	if s.dir.Abandoned {
+		deadline = deadline.Add(orphanWait)
+	}
+	for _, l := range s.listeners() {
+		if err := checkFree(ctx, l.name, l.port, deadline); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkFree fails if the port that name needs is still taken at deadline.
+func checkFree(ctx context.Context, name string, p port, deadline time.Time) error {
+	for {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", p.address())
+		switch {
+		case err == nil:
+			return listener.Close()
+		case !errors.Is(err, syscall.EADDRINUSE):
+			return fmt.Errorf("port %d, for %s, cannot be used: %w", p, name, err)
+		case time.Now().After(deadline) || ctx.Err() != nil:
+			return fmt.Errorf("port %d, for %s, is already in use: stop what is listening there, or choose another --port-base (PORT_BASE for make)", p, name)
+		}
+		time.Sleep(pollInterval)
+	}
+}
