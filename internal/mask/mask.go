@@ -14,9 +14,8 @@ import (
 
 // Apply copies into dst the fields of src that the mask names, or without a
 // mask those that src has set. Only the paths in settable, such as "http.url",
-// are ever copied; naming a message names the settable paths inside it. It
-// returns the paths it copied.
-func Apply[M proto.Message](dst, src M, mask *fieldmaskpb.FieldMask, settable []string) ([]string, error) {
+// are ever copied; naming a message names the settable paths inside it.
+func Apply[M proto.Message](dst, src M, mask *fieldmaskpb.FieldMask, settable []string) error {
 	var paths []string
 	for _, named := range mask.GetPaths() {
 		before := len(paths)
@@ -26,7 +25,7 @@ func Apply[M proto.Message](dst, src M, mask *fieldmaskpb.FieldMask, settable []
 			}
 		}
 		if len(paths) == before {
-			return nil, apierr.InvalidArgument.Errorf("update_mask: %q cannot be set; these can: %s", named, strings.Join(settable, ", "))
+			return apierr.InvalidArgument.Errorf("update_mask: %q cannot be set; these can: %s", named, strings.Join(settable, ", "))
 		}
 	}
 	if len(paths) == 0 {
@@ -38,7 +37,7 @@ func Apply[M proto.Message](dst, src M, mask *fieldmaskpb.FieldMask, settable []
 	for _, path := range paths {
 		copyField(dst.ProtoReflect(), src.ProtoReflect(), path)
 	}
-	return paths, nil
+	return nil
 }
 
 func find(m protoreflect.Message, path string) (parent protoreflect.Message, field protoreflect.FieldDescriptor) {

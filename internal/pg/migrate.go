@@ -16,9 +16,8 @@ import (
 // migrationLock is an arbitrary advisory lock id: "toolcrib" in ASCII.
 const migrationLock = 0x746f6f6c63726962
 
-// Migrate applies the goose migrations in dir that the database lacks. Replicas
-// that start together take turns.
-func Migrate(ctx context.Context, pool *pgxpool.Pool, service string, dir fs.FS) error {
+// migrate makes replicas that start together take turns.
+func migrate(ctx context.Context, pool *pgxpool.Pool, service string, dir fs.FS) error {
 	// The lock lives in a transaction of its own: goose's is a session lock,
 	// which a pooler would lose.
 	lock, err := pool.Begin(ctx)

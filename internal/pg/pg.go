@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -26,8 +27,9 @@ type Options struct {
 	MaxConns int32  `name:"database-conns" default:"16" help:"Most connections that this replica opens to the database."`
 }
 
-// Open connects to the database and checks that it will do.
-func Open(ctx context.Context, service string, opts Options) (*pgxpool.Pool, error) {
+// Open connects to the database, checks that it will do, and applies the goose
+// migrations that it lacks.
+func Open(ctx context.Context, service string, opts Options, migrations fs.FS) (*pgxpool.Pool, error) {
 	config, err := pgxpool.ParseConfig(opts.URL)
 	if err != nil {
 		// pgx's message quotes the URL, and can miss a password in a broken one.
@@ -52,7 +54,15 @@ func Open(ctx context.Context, service string, opts Options) (*pgxpool.Pool, err
 		// Prepared statements belong to a session, which a pooler does not keep.
 		conn.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
-	return pgxpool.NewWithConfig(ctx, config)
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	if err := migrate(ctx, pool, service, migrations); err != nil {
+		pool.Close()
+		return nil, err
+	}
+	return pool, nil
 }
 
 // inspect refuses a database that cannot keep the guarantees, and reports

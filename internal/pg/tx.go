@@ -17,7 +17,7 @@ import (
 const (
 	timeouts      = "; SET LOCAL lock_timeout = '8s'; SET LOCAL idle_in_transaction_session_timeout = '6s'"
 	beginWrite    = "BEGIN ISOLATION LEVEL READ COMMITTED" + timeouts
-	beginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + timeouts
+	beginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + timeouts + "; SET LOCAL plan_cache_mode = force_custom_plan"
 
 	deadlockTries = 4
 	endTimeout    = 10 * time.Second
@@ -34,7 +34,8 @@ func Tx(ctx context.Context, pool *pgxpool.Pool, fn func(pgx.Tx) error) error {
 	}
 }
 
-// Snapshot runs fn in a read-only transaction that sees one moment.
+// Snapshot runs fn in a read-only transaction that sees one moment. Its queries
+// are planned for their arguments, which those with optional filters need.
 func Snapshot(ctx context.Context, pool *pgxpool.Pool, fn func(pgx.Tx) error) error {
 	return run(ctx, pool, beginSnapshot, fn)
 }

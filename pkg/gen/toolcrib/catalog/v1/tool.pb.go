@@ -26,11 +26,11 @@ type Effect int32
 
 const (
 	Effect_EFFECT_UNSPECIFIED Effect = 0
-	// Annotated readOnlyHint, and not destructiveHint.
+	// Annotated readOnlyHint.
 	Effect_EFFECT_READ Effect = 1
 	// Neither hint is set to true.
 	Effect_EFFECT_WRITE Effect = 2
-	// Annotated destructiveHint.
+	// Annotated destructiveHint, and not readOnlyHint.
 	Effect_EFFECT_DESTRUCTIVE Effect = 3
 )
 

@@ -281,7 +281,8 @@ type Access struct {
 	ViaGrants []*Grant `protobuf:"bytes,3,rep,name=via_grants,json=viaGrants,proto3" json:"via_grants,omitempty"`
 	// Every reason why the bot cannot use it now, as error reasons. The first is
 	// the one that Check gives. Empty means that it can.
-	Blockers      []string `protobuf:"bytes,4,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	Blockers      []string  `protobuf:"bytes,4,rep,name=blockers,proto3" json:"blockers,omitempty"`
+	Kind          GrantKind `protobuf:"varint,5,opt,name=kind,proto3,enum=toolcrib.policy.v1.GrantKind" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,6 +343,13 @@ func (x *Access) GetBlockers() []string {
 		return x.Blockers
 	}
 	return nil
+}
+
+func (x *Access) GetKind() GrantKind {
+	if x != nil {
+		return x.Kind
+	}
+	return GrantKind_GRANT_KIND_UNSPECIFIED
 }
 
 type CreateGrantRequest struct {
@@ -1063,13 +1071,14 @@ const file_toolcrib_policy_v1_grant_proto_rawDesc = "" +
 	" \x01(\tR\tserverUid:\x1b\xbaH\x18\"\x16\n" +
 	"\x06bot_id\n" +
 	"\n" +
-	"profile_id\x10\x01\"\x87\x01\n" +
+	"profile_id\x10\x01\"\xba\x01\n" +
 	"\x06Access\x12\x15\n" +
 	"\x06bot_id\x18\x01 \x01(\tR\x05botId\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x128\n" +
 	"\n" +
 	"via_grants\x18\x03 \x03(\v2\x19.toolcrib.policy.v1.GrantR\tviaGrants\x12\x1a\n" +
-	"\bblockers\x18\x04 \x03(\tR\bblockers\"g\n" +
+	"\bblockers\x18\x04 \x03(\tR\bblockers\x121\n" +
+	"\x04kind\x18\x05 \x01(\x0e2\x1d.toolcrib.policy.v1.GrantKindR\x04kind\"g\n" +
 	"\x12CreateGrantRequest\x127\n" +
 	"\x05grant\x18\x01 \x01(\v2\x19.toolcrib.policy.v1.GrantB\x06\xbaH\x03\xc8\x01\x01R\x05grant\x12\x18\n" +
 	"\areplace\x18\x02 \x01(\bR\areplace\"F\n" +
@@ -1173,22 +1182,23 @@ var file_toolcrib_policy_v1_grant_proto_depIdxs = []int32{
 	16, // 2: toolcrib.policy.v1.Grant.create_time:type_name -> google.protobuf.Timestamp
 	1,  // 3: toolcrib.policy.v1.Grant.state:type_name -> toolcrib.policy.v1.GrantState
 	2,  // 4: toolcrib.policy.v1.Access.via_grants:type_name -> toolcrib.policy.v1.Grant
-	2,  // 5: toolcrib.policy.v1.CreateGrantRequest.grant:type_name -> toolcrib.policy.v1.Grant
-	2,  // 6: toolcrib.policy.v1.CreateGrantResponse.grant:type_name -> toolcrib.policy.v1.Grant
-	2,  // 7: toolcrib.policy.v1.BatchCreateGrantsRequest.grants:type_name -> toolcrib.policy.v1.Grant
-	2,  // 8: toolcrib.policy.v1.BatchCreateGrantsResponse.grants:type_name -> toolcrib.policy.v1.Grant
-	0,  // 9: toolcrib.policy.v1.RevokeGrantRequest.kind:type_name -> toolcrib.policy.v1.GrantKind
-	2,  // 10: toolcrib.policy.v1.RevokeGrantResponse.remaining_grants:type_name -> toolcrib.policy.v1.Grant
-	2,  // 11: toolcrib.policy.v1.BatchRevokeGrantsRequest.grants:type_name -> toolcrib.policy.v1.Grant
-	2,  // 12: toolcrib.policy.v1.BatchRevokeGrantsResponse.revoked_grants:type_name -> toolcrib.policy.v1.Grant
-	2,  // 13: toolcrib.policy.v1.ListGrantsResponse.grants:type_name -> toolcrib.policy.v1.Grant
-	0,  // 14: toolcrib.policy.v1.ListAccessRequest.kind:type_name -> toolcrib.policy.v1.GrantKind
-	3,  // 15: toolcrib.policy.v1.ListAccessResponse.access:type_name -> toolcrib.policy.v1.Access
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	0,  // 5: toolcrib.policy.v1.Access.kind:type_name -> toolcrib.policy.v1.GrantKind
+	2,  // 6: toolcrib.policy.v1.CreateGrantRequest.grant:type_name -> toolcrib.policy.v1.Grant
+	2,  // 7: toolcrib.policy.v1.CreateGrantResponse.grant:type_name -> toolcrib.policy.v1.Grant
+	2,  // 8: toolcrib.policy.v1.BatchCreateGrantsRequest.grants:type_name -> toolcrib.policy.v1.Grant
+	2,  // 9: toolcrib.policy.v1.BatchCreateGrantsResponse.grants:type_name -> toolcrib.policy.v1.Grant
+	0,  // 10: toolcrib.policy.v1.RevokeGrantRequest.kind:type_name -> toolcrib.policy.v1.GrantKind
+	2,  // 11: toolcrib.policy.v1.RevokeGrantResponse.remaining_grants:type_name -> toolcrib.policy.v1.Grant
+	2,  // 12: toolcrib.policy.v1.BatchRevokeGrantsRequest.grants:type_name -> toolcrib.policy.v1.Grant
+	2,  // 13: toolcrib.policy.v1.BatchRevokeGrantsResponse.revoked_grants:type_name -> toolcrib.policy.v1.Grant
+	2,  // 14: toolcrib.policy.v1.ListGrantsResponse.grants:type_name -> toolcrib.policy.v1.Grant
+	0,  // 15: toolcrib.policy.v1.ListAccessRequest.kind:type_name -> toolcrib.policy.v1.GrantKind
+	3,  // 16: toolcrib.policy.v1.ListAccessResponse.access:type_name -> toolcrib.policy.v1.Access
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_policy_v1_grant_proto_init() }

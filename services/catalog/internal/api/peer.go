@@ -1,0 +1,63 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+)
+
+func (s *peerService) InvokeTool(ctx context.Context, req *catalogv1.InvokeToolRequest) (*catalogv1.InvokeToolResponse, error) {
+	result, err := s.Invoker.Invoke(ctx, req, nil)
+	return &catalogv1.InvokeToolResponse{ResultJson: result}, err
+}
+
+func (s *peerService) DeleteServer(ctx context.Context, req *catalogv1.DeleteServerRequest) (*catalogv1.DeleteServerResponse, error) {
+	by := store.Actor{Principal: req.GetActor().GetPrincipal(), TokenID: req.GetActor().GetTokenId()}
+	event, err := s.Registry.Delete(ctx, by, uuid.MustParse(req.GetUid()))
+	return &catalogv1.DeleteServerResponse{Event: eventProto(event)}, err
+}
+
+func (s *peerService) ResolveServers(ctx context.Context, req *catalogv1.ResolveServersRequest) (*catalogv1.ResolveServersResponse, error) {
+	uids := make([]uuid.UUID, len(req.GetUids()))
+	for i, uid := range req.GetUids() {
+		uids[i] = uuid.MustParse(uid)
+	}
+	ids := slices.DeleteFunc(slices.Clone(req.GetIds()), func(id string) bool { return !toolref.ValidServerID(id) })
+	rows, err := s.Store.ResolveServers(ctx, ids, uids, req.GetAll())
+	if err != nil {
+		return nil, err
+	}
+	resp := &catalogv1.ResolveServersResponse{}
+	found := make(map[string]bool, len(rows))
+	for _, row := range rows {
+		found[row.ID] = true
+		resp.Servers = append(resp.Servers, &catalogv1.ResolveServersResponse_Server{Id: row.ID, Uid: row.UID.String()})
+	}
+	if missing := slices.DeleteFunc(slices.Clone(req.GetIds()), func(id string) bool { return found[id] }); len(missing) > 0 {
+		if rows, err = s.Store.ResolveServers(ctx, nil, nil, true); err != nil {
+			return nil, err
+		}
+		resp.Suggestions = suggest(missing, rows)
+	}
+	return resp, nil
+}
+
+func suggest(missing []string, registered []store.ResolveServersRow) map[string]string {
+	suggestions := map[string]string{}
+	for _, id := range missing {
+		nearest := min(3, len(id)/2+1)
+		for _, row := range registered {
+			if distance := levenshtein.ComputeDistance(strings.ToLower(id), row.ID); distance < nearest {
+				nearest, suggestions[id] = distance, row.ID
+			}
+		}
+	}
+	return suggestions
+}

@@ -1,0 +1,135 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/page"
+	"github.com/toolcrib/toolcrib/internal/pg"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+)
+
+func (s *catalogService) CreateServer(ctx context.Context, req *catalogv1.CreateServerRequest) (*catalogv1.CreateServerResponse, error) {
+	row, err := s.Registry.Create(ctx, actor(ctx), req.GetServer())
+	if err != nil {
+		return nil, err
+	}
+	// The server is registered whatever becomes of its first listing, so an
+	// error now would mislead.
+	if listed, err := s.Refresher.Now(ctx, actor(ctx), row.UID); err == nil {
+		row = listed
+	}
+	server, err := registry.Describe(row)
+	return &catalogv1.CreateServerResponse{Server: server}, err
+}
+
+func (s *catalogService) GetServer(ctx context.Context, req *catalogv1.GetServerRequest) (*catalogv1.GetServerResponse, error) {
+	row, err := s.server(ctx, req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	server, err := registry.Describe(row)
+	return &catalogv1.GetServerResponse{Server: server}, err
+}
+
+func (s *catalogService) server(ctx context.Context, id string) (store.Server, error) {
+	row, err := s.Store.ServerByID(ctx, id)
+	if pg.NoRows(err) {
+		return row, registry.NotFound(id)
+	}
+	return row, err
+}
+
+func (s *catalogService) ListServers(ctx context.Context, req *catalogv1.ListServersRequest) (*catalogv1.ListServersResponse, error) {
+	p, err := page.Open[string](req)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := s.Store.ServersAfter(ctx, p.After, p.Limit())
+	if err != nil {
+		return nil, err
+	}
+	resp := &catalogv1.ListServersResponse{}
+	for _, row := range rows {
+		server, err := registry.Describe(row)
+		if err != nil {
+			return nil, err
+		}
+		if !p.Add(row.ID, server) {
+			break
+		}
+		resp.Servers = append(resp.Servers, server)
+	}
+	resp.NextPageToken = p.Token()
+	return resp, nil
+}
+
+func (s *catalogService) UpdateServer(ctx context.Context, req *catalogv1.UpdateServerRequest) (*catalogv1.UpdateServerResponse, error) {
+	row, err := s.Registry.Update(ctx, actor(ctx), req)
+	if err != nil {
+		return nil, err
+	}
+	server, err := registry.Describe(row)
+	return &catalogv1.UpdateServerResponse{Server: server}, err
+}
+
+func (s *catalogService) RefreshServer(ctx context.Context, req *catalogv1.RefreshServerRequest) (*catalogv1.RefreshServerResponse, error) {
+	row, err := s.server(ctx, req.GetId())
+	if err != nil {
+		return nil, err
+	}
+	// The listing may run on another replica, so the log says what it changed.
+	before, err := s.Store.LastEventNumber(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if row, err = s.Refresher.Now(ctx, actor(ctx), row.UID); err != nil {
+		return nil, err
+	}
+	server, err := registry.Describe(row)
+	if err != nil {
+		return nil, err
+	}
+	if row.Failure != "" {
+		return nil, refreshError(server)
+	}
+	events, err := s.Store.ServerEventsAfter(ctx, row.UID, store.ToolsChanged, before)
+	if err != nil {
+		return nil, err
+	}
+	var added, removed, changed []string
+	for _, e := range events {
+		added, removed, changed = append(added, e.Added...), append(removed, e.Removed...), append(changed, e.Changed...)
+	}
+	return &catalogv1.RefreshServerResponse{Server: server, Added: names(added), Removed: names(removed), Changed: names(changed)}, nil
+}
+
+func refreshError(server *catalogv1.Server) error {
+	reason, health := apierr.UpstreamUnavailable, server.GetHealth()
+	switch health.GetFailure() {
+	case catalogv1.Failure_FAILURE_BAD_LISTING, catalogv1.Failure_FAILURE_TOO_LARGE:
+		reason = apierr.BadListing
+	case catalogv1.Failure_FAILURE_AUTH:
+		reason = apierr.NeedsAuthorization
+	}
+	return reason.Errorf("cannot refresh server %q, and its %d stored tools stay: %s", server.GetId(), server.GetToolCount(), health.GetMessage()).
+		With("failure", health.GetFailure().String())
+}
+
+const maxNameBytes = 512 << 10
+
+// names sorts a list and cuts it to fit a response.
+func names(list []string) []string {
+	slices.Sort(list)
+	list = slices.Compact(list)
+	bytes := 0
+	for i, name := range list {
+		if bytes += len(name); bytes > maxNameBytes {
+			return list[:i]
+		}
+	}
+	return list
+}

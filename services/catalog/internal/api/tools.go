@@ -1,0 +1,125 @@
+package api
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/page"
+	"github.com/toolcrib/toolcrib/internal/pg"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	"github.com/toolcrib/toolcrib/internal/wire"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+)
+
+func (s *catalogService) ListTools(ctx context.Context, req *catalogv1.ListToolsRequest) (*catalogv1.ListToolsResponse, error) {
+	p, err := page.OpenTools(req)
+	if err != nil {
+		return nil, err
+	}
+	var listed map[uuid.UUID]bool
+	if p.First() {
+		servers, err := s.Store.ServersByID(ctx, req.GetServerIds())
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range req.GetServerIds() {
+			if !slices.ContainsFunc(servers, func(row store.Server) bool { return row.ID == id }) {
+				return nil, registry.NotFound(id)
+			}
+		}
+		listed, _ = s.Refresher.Freshen(ctx, servers, wire.MaxWait(req.GetMaxWait()))
+	}
+
+	err = s.Store.Snapshot(ctx, func(q *store.Queries) error {
+		servers, err := q.ServersByID(ctx, req.GetServerIds())
+		if err != nil {
+			return err
+		}
+		for _, row := range servers {
+			after, ok := p.Wants(row.ID)
+			if !ok {
+				continue
+			}
+			tools, err := readTools(ctx, q, row, after, p.Limit())
+			if err != nil || !p.Add(registry.Status(row, listed[row.UID]), row.ListVersion, tools) {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	token, err := p.Token()
+	return &catalogv1.ListToolsResponse{Tools: p.Tools, Servers: p.Servers, NextPageToken: token}, err
+}
+
+func (s *peerService) ReadLists(req *catalogv1.ReadListsRequest, stream catalogv1.PeerService_ReadListsServer) error {
+	ctx := stream.Context()
+	held := make(map[uuid.UUID]string, len(req.GetServers()))
+	for _, server := range req.GetServers() {
+		if uid, err := uuid.Parse(server.GetUid()); err == nil {
+			held[uid] = server.GetListVersion()
+		}
+	}
+	uids := slices.Collect(maps.Keys(held))
+	servers, err := s.Store.ServersByUID(ctx, uids)
+	if err != nil {
+		return err
+	}
+	var listed map[uuid.UUID]bool
+	if req.GetMaxWait() != nil {
+		var started bool
+		if listed, started = s.Refresher.Freshen(ctx, servers, req.GetMaxWait().AsDuration()); started {
+			if servers, err = s.Store.ServersByUID(ctx, uids); err != nil {
+				return err
+			}
+		}
+	}
+
+	for _, row := range servers {
+		var tools []*catalogv1.Tool
+		if row.ListVersion != held[row.UID] {
+			// The version is read again, in one snapshot with the tools it names.
+			err := s.Store.Snapshot(ctx, func(q *store.Queries) (err error) {
+				if row, err = q.Server(ctx, row.UID); err == nil {
+					tools, err = readTools(ctx, q, row, "", math.MaxInt32)
+				}
+				return err
+			})
+			if pg.NoRows(err) {
+				continue
+			} else if err != nil {
+				return err
+			}
+		}
+		err := stream.Send(&catalogv1.ReadListsResponse{Server: registry.Status(row, listed[row.UID]), ListVersion: row.ListVersion, Tools: tools})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func readTools(ctx context.Context, q *store.Queries, server store.Server, after string, limit int32) ([]*catalogv1.Tool, error) {
+	if server.ToolCount == 0 {
+		return nil, nil
+	}
+	rows, err := q.Tools(ctx, server.UID, after, limit)
+	tools := make([]*catalogv1.Tool, len(rows))
+	for i, row := range rows {
+		ref := toolref.Ref{Server: server.ID, Name: row.Name}
+		tools[i] = &catalogv1.Tool{
+			ServerId: server.ID, Name: row.Name, Ref: ref.String(), Alias: ref.Alias(), Description: row.Description,
+			InputSchemaJson: row.InputSchema, DefinitionJson: row.Definition, Digest: row.Digest,
+			Effect: catalogv1.Effect(catalogv1.Effect_value[row.Effect]),
+		}
+	}
+	return tools, err
+}

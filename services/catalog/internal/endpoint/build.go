@@ -1,0 +1,193 @@
+package endpoint
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/seal"
+)
+
+// It does not quote the URL, which may hold a secret.
+var errBadURL = invalid("http.url: must be an absolute http or https URL, such as https://example.com/mcp")
+
+// reservedHeaders belong to the protocol. The idempotency keys would also have
+// net/http send a call again.
+var reservedHeaders = []string{
+	"host", "connection", "content-length", "transfer-encoding", "upgrade", "last-event-id",
+	"mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name", "idempotency-key", "x-idempotency-key",
+}
+
+const maxQueryParams = 64
+
+func invalid(format string, args ...any) error {
+	return apierr.InvalidArgument.Errorf("server."+format, args...)
+}
+
+// Build checks the endpoint that a request gives a server and seals its
+// secrets. A placeholder keeps the secret that old has in that slot, and so does
+// the same value given again, so that an endpoint that has not changed encodes
+// as it did.
+func Build(ring *seal.Ring, uid uuid.UUID, server *catalogv1.Server, old Endpoint) (Endpoint, error) {
+	var (
+		e     Endpoint
+		given map[string]string
+		err   error
+	)
+	switch {
+	case server.GetHttp() != nil:
+		e.HTTP, given, err = buildHTTP(server.GetHttp())
+	case server.GetStdio() != nil:
+		e.Stdio, given, err = buildStdio(server.GetStdio())
+	default:
+		err = apierr.InvalidArgument.Errorf("server: give it either http or stdio")
+	}
+	if err != nil {
+		return Endpoint{}, err
+	}
+
+	e.Secrets = make(map[string]seal.Value, len(given))
+	var stranded []string
+	for _, slot := range slices.Sorted(maps.Keys(given)) {
+		place := seal.Place{Server: uid, Slot: slot}
+		kept, stored := old.Secrets[slot]
+		switch was, err := ring.Open(place, kept); {
+		case given[slot] != Placeholder && (err != nil || was != given[slot]):
+			kept = ring.Seal(place, given[slot])
+		case !stored:
+			return Endpoint{}, apierr.InvalidArgument.Errorf("%s is %q, which keeps a stored secret, and there is none; give its value", slot, Placeholder)
+		case given[slot] == Placeholder && e.Destination() != old.Destination():
+			stranded = append(stranded, slot)
+		}
+		e.Secrets[slot] = kept
+	}
+	if len(stranded) > 0 {
+		return Endpoint{}, apierr.InvalidArgument.Errorf("secrets do not follow a server to another origin or command line; "+
+			"give these again, or remove them: %s", strings.Join(stranded, ", "))
+	}
+	return e, e.checkTLS(ring, uid)
+}
+
+// Destination says who receives the endpoint's secrets. The arguments count: to
+// npx or docker they are the program.
+func (e Endpoint) Destination() string {
+	switch {
+	case e.Stdio != nil:
+		return strings.Join(append([]string{"stdio", e.Stdio.Command}, e.Stdio.Args...), "\x00")
+	case e.HTTP != nil:
+		if u, err := url.Parse(e.HTTP.URL); err == nil {
+			return egress.Origin(u)
+		}
+	}
+	return ""
+}
+
+func (e Endpoint) checkTLS(ring *seal.Ring, uid uuid.UUID) (err error) {
+	if e.HTTP == nil {
+		return nil
+	}
+	var key string
+	if sealed, ok := e.Secrets[clientKeySlot]; ok {
+		if key, err = ring.Open(seal.Place{Server: uid, Slot: clientKeySlot}, sealed); err != nil {
+			return err
+		}
+	}
+	if _, err := e.HTTP.tls(key).Config(nil); err != nil {
+		return invalid("http.tls.%v", err)
+	}
+	return nil
+}
+
+func buildHTTP(in *catalogv1.HttpEndpoint) (*HTTP, map[string]string, error) {
+	u, err := url.Parse(strings.TrimSpace(in.GetUrl()))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || strings.Contains(u.RawQuery, " ") {
+		return nil, nil, errBadURL
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return nil, nil, invalid("http.url: the port must be from 1 to 65535")
+	}
+	if u.User != nil {
+		return nil, nil, invalid("http.url: must not hold a user or a password; send them in an Authorization header")
+	}
+	pairs := strings.FieldsFunc(u.RawQuery, func(c rune) bool { return c == '&' })
+	if len(pairs) > maxQueryParams {
+		return nil, nil, invalid("http.url: the query has more than %d parameters", maxQueryParams)
+	}
+	u.RawQuery, u.ForceQuery, u.Fragment = "", false, ""
+
+	tls := in.GetTls()
+	h := &HTTP{
+		URL: u.String(), Transport: in.GetTransport().String(), Headers: slices.Sorted(maps.Keys(in.GetHeaders())),
+		CAPEM: tls.GetCaPem(), ServerName: tls.GetServerName(), ClientCertPEM: tls.GetClientCertPem(),
+	}
+	secrets := map[string]string{}
+	for i, pair := range pairs {
+		// A bare token may end in base64 padding, and is no name for all that.
+		name, value, _ := strings.Cut(pair, "=")
+		if name == "" || strings.Trim(value, "=") == "" {
+			name, value = "", pair
+		}
+		h.Query = append(h.Query, name)
+		secrets[querySlot(h.Query, i)] = value
+	}
+	for _, name := range h.Headers {
+		if err := CheckHeader(name, in.GetHeaders()[name]); err != nil {
+			return nil, nil, invalid("http.headers: %v", err)
+		}
+		if _, twice := secrets[headerSlot(name)]; twice {
+			return nil, nil, invalid("http.headers: %q is given twice, in different cases", name)
+		}
+		secrets[headerSlot(name)] = in.GetHeaders()[name]
+	}
+	if key := tls.GetClientKeyPem(); key != "" {
+		secrets[clientKeySlot] = key
+	}
+	return h, secrets, nil
+}
+
+func buildStdio(in *catalogv1.StdioEndpoint) (*Stdio, map[string]string, error) {
+	if in.GetCommand() == "" {
+		return nil, nil, invalid("stdio.command: is required")
+	}
+	s := &Stdio{Command: in.GetCommand(), Args: in.GetArgs(), Env: slices.Sorted(maps.Keys(in.GetEnv())), WorkingDir: in.GetWorkingDir()}
+	secrets := map[string]string{}
+	for _, name := range s.Env {
+		if err := CheckEnv(name); err != nil {
+			return nil, nil, invalid("stdio.env: %v", err)
+		}
+		secrets[envSlot(name)] = in.GetEnv()[name]
+	}
+	return s, secrets, nil
+}
+
+// CheckHeader says why a header cannot be sent. A bad name is not quoted: it is
+// most often a whole header line, secret and all.
+func CheckHeader(name, value string) error {
+	switch {
+	case !httpguts.ValidHeaderFieldName(name):
+		return errors.New("a name is empty or holds a character, such as a colon or a space, that header names cannot")
+	case slices.Contains(reservedHeaders, strings.ToLower(name)):
+		return fmt.Errorf("%q cannot be set", name)
+	case !httpguts.ValidHeaderFieldValue(value):
+		return fmt.Errorf("the value of %q holds a line break or another control character", name)
+	}
+	return nil
+}
+
+// CheckEnv says why a variable cannot have this name.
+func CheckEnv(name string) error {
+	if name == "" || strings.Contains(name, "=") {
+		return errors.New(`a name is empty or holds "="`)
+	}
+	return nil
+}

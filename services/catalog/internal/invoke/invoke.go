@@ -1,0 +1,130 @@
+// Package invoke calls a tool on policy's behalf.
+//
+// Policy may have decided on cached facts, so every call first reads the
+// server's row and the tool's digest, and sends nothing unless they still hold.
+// Every error says truly whether the tool can have run.
+package invoke
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/batch"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	"github.com/toolcrib/toolcrib/internal/wire"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/refresh"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+// Invoker calls tools.
+type Invoker struct {
+	registry  *registry.Registry
+	refresher *refresh.Refresher
+	pool      *upstream.Pool
+	facts     *batch.Group[tool, *store.CallFactsRow]
+}
+
+type tool struct {
+	server uuid.UUID
+	name   string
+}
+
+// New returns an Invoker.
+func New(servers *registry.Registry, refresher *refresh.Refresher, pool *upstream.Pool) *Invoker {
+	i := &Invoker{registry: servers, refresher: refresher, pool: pool}
+	i.facts = batch.New(i.readFacts)
+	return i
+}
+
+func (i *Invoker) readFacts(ctx context.Context, tools []tool) ([]*store.CallFactsRow, error) {
+	uids, names := make([]uuid.UUID, len(tools)), make([]string, len(tools))
+	for n, t := range tools {
+		uids[n], names[n] = t.server, t.name
+	}
+	rows, err := i.registry.Store.CallFacts(ctx, uids, names)
+	facts := make([]*store.CallFactsRow, len(tools))
+	for n := range rows {
+		facts[rows[n].Place-1] = &rows[n]
+	}
+	return facts, err
+}
+
+// Invoke calls a tool at most once and returns its result. progress may be nil.
+func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, progress func(upstream.Progress)) (string, error) {
+	uid, err := uuid.Parse(req.GetServerUid())
+	if err != nil || strings.ContainsRune(req.GetName(), 0) {
+		return "", apierr.InvalidArgument.Errorf("server_uid or name is malformed")
+	}
+	facts, err := i.current(ctx, tool{uid, req.GetName()})
+	if err != nil {
+		return "", err
+	}
+	if facts == nil {
+		return "", apierr.ServerNotFound.Errorf("no server has the uid %s", uid)
+	}
+	ref := toolref.Ref{Server: facts.ID, Name: req.GetName()}
+	if facts.Disabled {
+		return "", apierr.ServerDisabled.Errorf("server %q is disabled", facts.ID)
+	}
+	if facts.Digest == "" || facts.Digest != req.GetDigest() {
+		return "", apierr.DigestMismatch.Errorf("the definition of %q has changed; list the tools again", ref)
+	}
+
+	server := upstream.Server{
+		Key:    upstream.Key{UID: uid, Version: facts.SettingsVersion},
+		Target: i.registry.Target(uid, facts.ID, facts.Endpoint, upstream.Negotiated{Revision: facts.ProtocolVersion, LegacySSE: facts.LegacySSE}),
+	}
+	if !facts.SharedSession {
+		server.Owner = req.GetBotUid() + "/" + req.GetUserId()
+	}
+	call := upstream.Call{Name: ref.Name, Arguments: []byte(req.GetArgumentsJson()), HeaderSchema: facts.HeaderSchema, Progress: progress}
+	if facts.CallTimeout != nil {
+		call.Timeout = *facts.CallTimeout
+	}
+	result, err := i.pool.Call(ctx, server, call)
+	if errors.Is(err, upstream.ErrUnknownTool) {
+		i.refresher.Mark(uid, refresh.GuessDelay)
+		return "", apierr.MCPToolUnknown.Errorf("server %q no longer has the tool %q; list the tools again", ref.Server, ref.Name)
+	}
+	if f, ok := errors.AsType[*upstream.Failure](err); ok {
+		return "", callError(ref, f)
+	}
+	return result, err
+}
+
+// current gives a server that has announced a change a moment to be listed, so
+// that a definition is not called under the approval of the one it replaced.
+func (i *Invoker) current(ctx context.Context, t tool) (*store.CallFactsRow, error) {
+	facts, err := i.facts.Do(ctx, t)
+	if err != nil || facts == nil || !facts.RefreshFirst || facts.Disabled {
+		return facts, err
+	}
+	servers, err := i.registry.Store.ServersByUID(ctx, []uuid.UUID{t.server})
+	if err != nil {
+		return nil, err
+	}
+	i.refresher.Freshen(ctx, servers, wire.DefaultMaxWait)
+	return i.facts.Do(ctx, t)
+}
+
+func callError(ref toolref.Ref, f *upstream.Failure) error {
+	var err *apierr.Error
+	switch {
+	case f.MayHaveRun && f.Kind == catalogv1.Failure_FAILURE_TOO_LARGE:
+		err = apierr.ResultTooLarge.Errorf("%q ran, but %s", ref, f.Message)
+	case f.MayHaveRun:
+		err = apierr.CallOutcomeUnknown.Errorf("%q may have run, so check before calling it again: %s", ref, f.Message)
+	case f.Kind == catalogv1.Failure_FAILURE_AUTH:
+		err = apierr.NeedsAuthorization.Errorf("%q did not run: %s", ref, f.Message)
+	default:
+		err = apierr.UpstreamUnavailable.Errorf("%q did not run: %s", ref, f.Message)
+	}
+	return err.With("failure", f.Kind.String())
+}

@@ -1,0 +1,166 @@
+// Package listing turns the entries of a tools/list into the tools we store.
+//
+// One unusable tool is set aside with a warning, so that it cannot take a
+// server's other tools down with it. A name that appears twice rejects the whole
+// listing, since there is no telling which definition a call would reach.
+package listing
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/size"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+)
+
+const (
+	emptySchema = `{"type":"object","properties":{}}`
+	maxWarnings = 20
+	briefName   = 100
+)
+
+// Tool is one usable tool.
+type Tool struct {
+	Name, Digest                         string
+	Effect                               catalogv1.Effect
+	Description, InputSchema, Definition string
+	// HeaderParams says that the schema mirrors arguments into HTTP headers.
+	HeaderParams bool
+}
+
+// List is a whole listing.
+type List struct {
+	// Tools are in name order.
+	Tools    []Tool
+	Warnings []string
+	// Version follows from the tools alone, so it means the same on every
+	// replica and after a restore.
+	Version string
+}
+
+// Rules say which tools are usable.
+type Rules struct {
+	MaxBytes size.Bytes
+	MaxDepth int
+	// HeaderParams says that the transport acts on x-mcp-header.
+	HeaderParams bool
+}
+
+type entry struct {
+	Name        jsonv.Value `json:"name"`
+	Description jsonv.Value `json:"description"`
+	InputSchema jsonv.Value `json:"inputSchema"`
+	Annotations jsonv.Value `json:"annotations"`
+}
+
+// Parse reads a server's entries. An error rejects the listing.
+func Parse(serverID string, entries []jsonv.Value, rules Rules) (List, error) {
+	var list List
+	names, aliases := make(map[string]bool, len(entries)), make(map[string]bool, len(entries))
+	setAside := 0
+	for i, raw := range entries {
+		tool, err := rules.parse(raw)
+		if tool.Name != "" && names[tool.Name] {
+			return List{}, fmt.Errorf("the server lists the tool %q twice", clean.Brief(tool.Name, briefName))
+		}
+		names[tool.Name] = true
+		alias := toolref.Ref{Server: serverID, Name: tool.Name}.Alias()
+		if err == nil && aliases[alias] {
+			err = errors.New("its alias is another tool's")
+		}
+		if err == nil {
+			aliases[alias] = true
+			list.Tools = append(list.Tools, tool)
+		} else if setAside++; setAside <= maxWarnings {
+			list.Warnings = append(list.Warnings, warning(i, tool.Name, err))
+		}
+	}
+	if setAside > maxWarnings {
+		list.Warnings = append(list.Warnings, fmt.Sprintf("%d more tools were set aside", setAside-maxWarnings))
+	}
+
+	slices.SortFunc(list.Tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
+	sum := sha256.New()
+	for _, tool := range list.Tools {
+		sum.Write([]byte(tool.Digest))
+	}
+	list.Version = hex.EncodeToString(sum.Sum(nil)[:16])
+	return list, nil
+}
+
+func warning(index int, name string, err error) string {
+	if name == "" {
+		return fmt.Sprintf("entry %d was set aside: %v", index+1, err)
+	}
+	return fmt.Sprintf("tool %q was set aside: %s", clean.Brief(name, briefName), clean.Brief(err.Error(), 300))
+}
+
+// parse returns the tool's name even with an error, if it has an exact one.
+func (r Rules) parse(raw jsonv.Value) (Tool, error) {
+	var e entry
+	if raw.Kind() != '{' || jsonv.Unmarshal(raw, &e) != nil {
+		return Tool{}, errors.New("it is not an object")
+	}
+	name, _ := jsonv.String(e.Name)
+	tool := Tool{Name: name, InputSchema: emptySchema, Effect: effect(e.Annotations)}
+	switch {
+	case name == "":
+		return tool, errors.New("it has no name")
+	case !e.Name.IsValid():
+		return Tool{}, fmt.Errorf("its name, %q, is not valid Unicode", clean.Brief(name, briefName))
+	case strings.ContainsRune(name, 0):
+		return tool, errors.New("its name holds a NUL character")
+	case name == toolref.Wildcard:
+		return tool, errors.New("in a grant, that name stands for every tool")
+	case len(name) > toolref.MaxName:
+		return tool, fmt.Errorf("its name is longer than %d bytes", toolref.MaxName)
+	case jsonv.Depth(raw) > r.MaxDepth:
+		return tool, fmt.Errorf("its definition nests deeper than %d (--max-json-depth)", r.MaxDepth)
+	case e.InputSchema.Kind() == '{':
+		tool.InputSchema = clean.UTF8(string(e.InputSchema))
+	case !jsonv.Absent(e.InputSchema):
+		return tool, errors.New("its inputSchema is not an object")
+	}
+
+	tool.Definition = clean.UTF8(string(raw))
+	if len(tool.Definition) > int(r.MaxBytes) {
+		return tool, fmt.Errorf("its definition is larger than %v (--max-tool-bytes)", r.MaxBytes)
+	}
+	tool.HeaderParams = strings.Contains(tool.InputSchema, "x-mcp-header")
+	if tool.HeaderParams && r.HeaderParams {
+		if err := mcp.ValidateParamHeaderAnnotations(&mcp.Tool{RawInputSchema: []byte(tool.InputSchema)}); err != nil {
+			return tool, err
+		}
+	}
+	description, _ := jsonv.String(e.Description)
+	tool.Description = clean.Text(description)
+
+	canonical, err := jsonv.Canonical(jsonv.Value(tool.Definition))
+	// Approvals hold digests, so a new formula needs a new prefix.
+	tool.Digest = fmt.Sprintf("v1:%x", sha256.Sum256(canonical))
+	return tool, err
+}
+
+func effect(annotations jsonv.Value) catalogv1.Effect {
+	var hints struct {
+		ReadOnly    jsonv.Value `json:"readOnlyHint"`
+		Destructive jsonv.Value `json:"destructiveHint"`
+	}
+	switch err := jsonv.Unmarshal(annotations, &hints); {
+	case err == nil && jsonv.IsTrue(hints.ReadOnly):
+		return catalogv1.Effect_EFFECT_READ
+	case err == nil && jsonv.IsTrue(hints.Destructive):
+		return catalogv1.Effect_EFFECT_DESTRUCTIVE
+	default:
+		return catalogv1.Effect_EFFECT_WRITE
+	}
+}

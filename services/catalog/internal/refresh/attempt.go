@@ -1,0 +1,101 @@
+package refresh
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/loop"
+	"github.com/toolcrib/toolcrib/internal/pg"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/listing"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+var errLeaseLost = errors.New("the lease was lost, or the server changed")
+
+// lease is one attempt's right to write a server's tools and health. Changing
+// the server's settings takes it away.
+type lease struct {
+	uid, token uuid.UUID
+	// marks is how many marks the listing covers.
+	marks int64
+}
+
+// outcome is what a listing found.
+type outcome struct {
+	list       listing.List
+	negotiated upstream.Negotiated
+	ttlHint    time.Duration
+	failure    *upstream.Failure
+}
+
+// attempt lists a server once, unless someone has since s was read.
+func (r *Refresher) attempt(s store.Server) error {
+	l := lease{uid: s.UID, token: uuid.New()}
+	var err error
+	l.marks, err = r.store.TakeLease(r.life, store.TakeLeaseParams{
+		UID: l.uid, Token: l.token, Duration: r.opts.RefreshLease, Attempts: s.Attempts, SettingsVersion: s.SettingsVersion,
+	})
+	if pg.NoRows(err) {
+		return errLeaseLost
+	} else if err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithCancel(r.life)
+	defer cancel()
+	go r.renew(ctx, l, cancel)
+	found := r.list(ctx, s)
+	if ctx.Err() != nil {
+		err = errLeaseLost
+	} else if err = r.commit(l, found); err != nil && !errors.Is(err, errLeaseLost) {
+		slog.Error("cannot store a listing", "server", s.ID, "error", err)
+		err = r.commit(l, outcome{failure: &upstream.Failure{
+			Kind: catalogv1.Failure_FAILURE_INTERNAL, Message: "the catalog could not store the listing in its database; its log has the cause",
+		}})
+	}
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = r.store.DropLease(ctx, l.uid, l.token) // Failing that, it expires.
+	}
+	return err
+}
+
+// renew keeps a lease until ctx ends, so that it can be much shorter than the
+// slowest listing. An error is not a loss: the commit checks for itself.
+func (r *Refresher) renew(ctx context.Context, l lease, lost func()) {
+	for loop.Sleep(ctx, r.opts.RefreshLease/4) == nil {
+		if renewed, err := r.store.RenewLease(ctx, r.opts.RefreshLease, l.uid, l.token); err == nil && renewed == 0 {
+			lost()
+		}
+	}
+}
+
+func (r *Refresher) list(ctx context.Context, s store.Server) outcome {
+	listed, err := r.pool.List(ctx, upstream.Server{
+		Key:    upstream.Key{UID: s.UID, Version: s.SettingsVersion},
+		Target: r.registry.Target(s.UID, s.ID, s.Endpoint, upstream.Negotiated{Revision: s.ProtocolVersion, LegacySSE: s.LegacySSE}),
+	})
+	if err != nil {
+		f, ok := errors.AsType[*upstream.Failure](err)
+		if !ok {
+			f = &upstream.Failure{Kind: catalogv1.Failure_FAILURE_INTERNAL, Message: "the catalog cannot read the server's settings"}
+			if public := apierr.As(err); public != nil {
+				f.Message = public.Message
+			}
+		}
+		return outcome{failure: f}
+	}
+	list, err := listing.Parse(s.ID, listed.Entries, listing.Rules{MaxBytes: r.opts.MaxToolBytes, MaxDepth: r.maxDepth, HeaderParams: listed.HeaderParams})
+	if err != nil {
+		return outcome{failure: &upstream.Failure{Kind: catalogv1.Failure_FAILURE_BAD_LISTING, Message: err.Error()}}
+	}
+	return outcome{list: list, negotiated: listed.Negotiated, ttlHint: listed.TTL}
+}

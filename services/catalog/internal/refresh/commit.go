@@ -1,0 +1,131 @@
+package refresh
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/pg"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/listing"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+const (
+	commitTimeout = time.Minute
+	minRetryDelay = time.Second
+)
+
+// commit stores an outcome in one transaction, if the lease is still held.
+func (r *Refresher) commit(l lease, found outcome) error {
+	ctx, cancel := context.WithTimeout(r.life, commitTimeout)
+	defer cancel()
+	return r.store.Tx(ctx, func(q *store.Queries) error {
+		s, err := q.LockServer(ctx, l.uid)
+		if pg.NoRows(err) || err == nil && s.LeaseToken.UUID != l.token {
+			return errLeaseLost
+		} else if err != nil {
+			return err
+		}
+		if err := q.FinishAttempt(ctx, l.marks, l.uid); err != nil {
+			return err
+		}
+
+		actor, explicit := store.System, s.RequestedMarks != nil
+		if explicit {
+			actor = store.Actor{Principal: s.RequestedBy, TokenID: s.RequestedTokenID}
+		}
+		failure := found.failure
+		if failure == nil && len(found.list.Tools) == 0 && s.ToolCount > 0 && !explicit {
+			// Servers that are starting up or half logged in list nothing.
+			failure = &upstream.Failure{Kind: catalogv1.Failure_FAILURE_BAD_LISTING, Message: fmt.Sprintf(
+				"the listing is empty, so the %d stored tools were kept; call RefreshServer to accept it", s.ToolCount)}
+		}
+		if failure != nil {
+			return r.recordFailure(ctx, q, s, failure)
+		}
+
+		if err := q.RecordSuccess(ctx, r.success(s, found)); err != nil || found.list.Version == s.ListVersion {
+			return err
+		}
+		return replace(ctx, q, actor.Event(store.ToolsChanged, s.UID, s.ID), found.list.Tools)
+	})
+}
+
+func (r *Refresher) recordFailure(ctx context.Context, q *store.Queries, s store.Server, f *upstream.Failure) error {
+	if f.Message != s.FailureMessage {
+		slog.WarnContext(ctx, "cannot list a server", "server", s.ID, "failure", f.Kind.String(), "cause", f.Message)
+	}
+	delay := min(minRetryDelay<<min(s.FailureStreak, 20), r.opts.MaxRetryDelay)
+	return q.RecordFailure(ctx, store.RecordFailureParams{UID: s.UID, Failure: f.Kind.String(), Message: f.Message, RetryIn: jitter(delay)})
+}
+
+func (r *Refresher) success(s store.Server, found outcome) store.RecordSuccessParams {
+	params := store.RecordSuccessParams{
+		UID: s.UID, ListVersion: found.list.Version, ToolCount: int32(len(found.list.Tools)), Warnings: found.list.Warnings,
+		ProtocolVersion: found.negotiated.Revision, LegacySSE: found.negotiated.LegacySSE,
+	}
+	if s.DisableTTL {
+		return params
+	}
+	ttl := r.opts.DefaultTTL
+	params.ExpiresIn = &ttl
+	if s.FreshnessTTL != nil {
+		ttl = *s.FreshnessTTL
+	} else if found.ttlHint > 0 {
+		// The hint is for reads. MCP asks clients not to poll by it.
+		params.ExpiresIn = new(min(ttl, found.ttlHint))
+	}
+	if ttl > 0 {
+		params.DueIn = new(jitter(ttl))
+	}
+	return params
+}
+
+// jitter returns from 70 to 90% of d.
+func jitter(d time.Duration) time.Duration {
+	return time.Duration(float64(d) * (0.7 + 0.2*rand.Float64())) //nolint:gosec // It only spreads load.
+}
+
+// replace writes the rows that differ, and the event that names them.
+func replace(ctx context.Context, q *store.Queries, event store.AppendEventParams, tools []listing.Tool) error {
+	stored, err := q.ToolDigests(ctx, event.ServerUID)
+	if err != nil {
+		return err
+	}
+	unlisted := make(map[string]string, len(stored))
+	for _, tool := range stored {
+		unlisted[tool.Name] = tool.Digest
+	}
+	var rows []store.InsertToolsParams
+	for _, tool := range tools {
+		digest, had := unlisted[tool.Name]
+		delete(unlisted, tool.Name)
+		switch {
+		case !had:
+			event.Added = append(event.Added, tool.Name)
+		case digest != tool.Digest:
+			event.Changed = append(event.Changed, tool.Name)
+		default:
+			continue
+		}
+		rows = append(rows, store.InsertToolsParams{
+			ServerUID: event.ServerUID, Name: tool.Name, Digest: tool.Digest, Effect: tool.Effect.String(),
+			Description: tool.Description, InputSchema: tool.InputSchema, Definition: tool.Definition, HeaderParams: tool.HeaderParams,
+		})
+	}
+	event.Removed = slices.Sorted(maps.Keys(unlisted))
+
+	if err := q.DeleteTools(ctx, event.ServerUID, slices.Concat(event.Removed, event.Changed)); err != nil {
+		return err
+	}
+	if _, err := q.InsertTools(ctx, rows); err != nil {
+		return err
+	}
+	return q.AppendSplit(ctx, event)
+}

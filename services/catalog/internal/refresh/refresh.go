@@ -1,0 +1,206 @@
+// Package refresh keeps each server's stored tool list close to its live one.
+//
+// A listing is slow and can fail, so it runs outside any transaction, under a
+// lease in the server's row. Only a listing that is complete and still holds its
+// lease is stored. Everyone else who wants a refresh, on any replica, watches
+// that row for the outcome.
+package refresh
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/loop"
+	"github.com/toolcrib/toolcrib/internal/pg"
+	"github.com/toolcrib/toolcrib/internal/size"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+// Options are the operator's settings for refreshes.
+type Options struct {
+	DefaultTTL         time.Duration `name:"default-ttl" default:"15m" help:"How long a tool list stays fresh, unless its server sets freshness_ttl."`
+	RefreshConcurrency int           `default:"10" help:"Most listings at once on this replica for reads and the background. Explicit refreshes get as many again."`
+	RefreshLease       time.Duration `default:"10s" help:"How long a replica that died in mid-listing keeps others from listing that server."`
+	MaxRetryDelay      time.Duration `default:"1m" help:"Longest wait between attempts on a failing server."`
+	MaxToolBytes       size.Bytes    `default:"1MiB" help:"Largest definition of one tool. A larger one is set aside."`
+}
+
+// Refresher runs this replica's listings.
+type Refresher struct {
+	opts     Options
+	maxDepth int
+	store    *store.Store
+	registry *registry.Registry
+	pool     *upstream.Pool
+
+	// An admin has slots of their own, so that dead servers cannot make them wait.
+	slots, explicitSlots chan struct{}
+
+	life context.Context
+	stop context.CancelFunc
+	work sync.WaitGroup
+
+	mu      sync.Mutex
+	flights map[uuid.UUID]*flight
+	// unmarked holds the uids whose mark is still to be stored.
+	unmarked sync.Map
+}
+
+// New returns a Refresher. Call Run for its background loop.
+func New(opts Options, maxDepth int, servers *registry.Registry, pool *upstream.Pool) *Refresher {
+	r := &Refresher{
+		opts: opts, maxDepth: maxDepth, store: servers.Store, registry: servers, pool: pool,
+		slots: make(chan struct{}, opts.RefreshConcurrency), explicitSlots: make(chan struct{}, opts.RefreshConcurrency),
+		flights: map[uuid.UUID]*flight{},
+	}
+	r.life, r.stop = context.WithCancel(context.Background())
+	return r
+}
+
+// Close abandons the listings under way, freeing their leases.
+func (r *Refresher) Close() {
+	r.stop()
+	r.work.Wait()
+}
+
+// want describes the attempt that would satisfy someone: a later one than they
+// saw, which covers the marks they saw.
+type want struct {
+	attempts, marks int64
+}
+
+func (w want) metBy(s store.Server) bool {
+	return s.Attempts > w.attempts && s.AttemptedMarks >= w.marks
+}
+
+// flight is one goroutine's work toward a want. It outlives those who wait on it.
+type flight struct {
+	want
+	done   chan struct{}
+	server store.Server
+	err    error
+}
+
+func (f *flight) wait(ctx context.Context) (store.Server, error) {
+	select {
+	case <-ctx.Done():
+		return store.Server{}, ctx.Err()
+	case <-f.done:
+		return f.server, f.err
+	}
+}
+
+// Now is an explicit refresh. It returns the server after the attempt, whose
+// health says how it went.
+func (r *Refresher) Now(ctx context.Context, actor store.Actor, uid uuid.UUID) (store.Server, error) {
+	seen, err := r.store.RequestRefresh(ctx, actor.Principal, actor.TokenID, uid)
+	if err != nil && !pg.NoRows(err) {
+		return store.Server{}, err
+	}
+	// With no row, pursue finds out whether the server is gone or disabled.
+	f := &flight{want: want{seen.Attempts, seen.Marks}, done: make(chan struct{})}
+	r.work.Go(func() {
+		defer close(f.done)
+		f.server, f.err = r.pursue(uid, f.want, true)
+	})
+	return f.wait(ctx)
+}
+
+// Freshen refreshes those of the servers that are stale and waits up to maxWait
+// for them. It returns which it saw listed, and whether it started on any.
+func (r *Refresher) Freshen(ctx context.Context, servers []store.Server, maxWait time.Duration) (listed map[uuid.UUID]bool, started bool) {
+	flights := map[uuid.UUID]*flight{}
+	for _, s := range servers {
+		if (s.Marked || s.Expired) && !s.Disabled && !s.BackingOff {
+			flights[s.UID] = r.share(s.UID, want{s.Attempts, s.Marks})
+		}
+	}
+	if len(flights) == 0 {
+		return nil, false
+	}
+	ctx, cancel := context.WithTimeout(ctx, maxWait)
+	defer cancel()
+	listed = map[uuid.UUID]bool{}
+	for uid, f := range flights {
+		_, _ = f.wait(ctx) // A read serves what is stored, whatever happened.
+		select {
+		case <-f.done:
+			listed[uid] = f.err == nil && f.server.Failure == ""
+		default:
+		}
+	}
+	return listed, true
+}
+
+// share returns a flight that will meet w, starting one only if it must.
+func (r *Refresher) share(uid uuid.UUID, w want) *flight {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	earlier := r.flights[uid]
+	if earlier != nil && earlier.attempts >= w.attempts && earlier.marks >= w.marks {
+		return earlier
+	}
+	f := &flight{want: w, done: make(chan struct{})}
+	r.flights[uid] = f
+	r.work.Go(func() {
+		f.server, f.err = r.pursue(uid, w, false)
+		if f.err != nil && apierr.As(f.err) == nil {
+			slog.Warn("cannot refresh a server", "uid", uid, "error", f.err)
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.flights[uid] == f {
+			delete(r.flights, uid)
+		}
+		close(f.done)
+	})
+	return f
+}
+
+const (
+	minPoll = 10 * time.Millisecond
+	maxPoll = 200 * time.Millisecond
+)
+
+// pursue lists the server, or waits for whoever does, until w is met.
+func (r *Refresher) pursue(uid uuid.UUID, w want, explicit bool) (store.Server, error) {
+	slots := r.slots
+	if explicit {
+		slots = r.explicitSlots
+	}
+	for poll := minPoll; ; poll = min(2*poll, maxPoll) {
+		s, err := r.store.Server(r.life, uid)
+		switch {
+		case r.life.Err() != nil:
+			return s, apierr.ShuttingDown.Errorf("this catalog replica is stopping; try again")
+		case pg.NoRows(err):
+			return s, apierr.ServerNotFound.Errorf("the server was removed while it was being listed")
+		case err != nil:
+			return s, err
+		case s.Disabled:
+			return s, apierr.ServerDisabled.Errorf("server %q is disabled; enable it with UpdateServer", s.ID)
+		case w.metBy(s) || s.BackingOff && !explicit:
+			return s, nil
+		case s.Leased:
+			_ = loop.Sleep(r.life, poll)
+			continue
+		}
+		select {
+		case slots <- struct{}{}:
+			err = r.attempt(s)
+			<-slots
+		case <-r.life.Done():
+		}
+		if err != nil && !errors.Is(err, errLeaseLost) && r.life.Err() == nil {
+			return s, err
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package registry
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/toolcrib/toolcrib/internal/wire"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/endpoint"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+)
+
+// Describe returns a server as the API shows it, without its secrets.
+func Describe(row store.Server) (*catalogv1.Server, error) {
+	e, err := endpoint.Decode(row.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	status := Status(row, false)
+	server := &catalogv1.Server{
+		Id: row.ID, Uid: status.GetUid(), DisplayName: row.DisplayName, Description: row.Description, Labels: row.Labels,
+		FreshnessTtl: durationProto(row.FreshnessTTL), DisableTtl: row.DisableTTL, CallTimeout: durationProto(row.CallTimeout),
+		Disabled: row.Disabled, SessionScope: catalogv1.SessionScope_SESSION_SCOPE_BOT, Etag: wire.Etag(row.UID, row.Revision),
+		ToolCount: row.ToolCount, Stale: status.GetStale(), Health: status.GetHealth(), ProtocolVersion: row.ProtocolVersion,
+		CreateTime: wire.Timestamp(&row.CreatedAt), UpdateTime: wire.Timestamp(&row.UpdatedAt),
+	}
+	if row.SharedSession {
+		server.SessionScope = catalogv1.SessionScope_SESSION_SCOPE_SHARED
+	}
+	e.Show(server)
+	switch h := server.GetHttp(); {
+	case h != nil && row.LegacySSE:
+		h.DetectedTransport = catalogv1.Transport_TRANSPORT_SSE
+	case h != nil && row.ProtocolVersion != "":
+		h.DetectedTransport = catalogv1.Transport_TRANSPORT_STREAMABLE_HTTP
+	}
+	return server, nil
+}
+
+// Status returns a server's staleness and health. A list that was fetched for
+// this very read has not expired, even under a TTL of zero.
+func Status(row store.Server, justListed bool) *catalogv1.ServerStatus {
+	health := &catalogv1.Health{
+		Message: row.FailureMessage, Warnings: row.Warnings, Failure: catalogv1.Failure(catalogv1.Failure_value[row.Failure]),
+		LastAttemptTime: wire.Timestamp(row.LastAttemptAt), LastSuccessTime: wire.Timestamp(row.LastSuccessAt),
+	}
+	switch {
+	case health.GetFailure() == catalogv1.Failure_FAILURE_AUTH:
+		health.State = catalogv1.HealthState_HEALTH_STATE_NEEDS_AUTH
+	case row.Failure != "":
+		health.State = catalogv1.HealthState_HEALTH_STATE_DEGRADED
+	case row.LastSuccessAt != nil:
+		health.State = catalogv1.HealthState_HEALTH_STATE_HEALTHY
+	}
+	return &catalogv1.ServerStatus{
+		Id: row.ID, Uid: row.UID.String(), Stale: row.Marked || row.Expired && !justListed, Disabled: row.Disabled, Health: health,
+	}
+}
+
+func durationProto(d *time.Duration) *durationpb.Duration {
+	if d == nil {
+		return nil
+	}
+	return durationpb.New(*d)
+}

@@ -1,0 +1,156 @@
+// Package registry adds, changes and deletes servers. Each change commits with
+// its event, or not at all.
+package registry
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/google/uuid"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/pg"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/endpoint"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/seal"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+// Registry is the set of registered servers.
+type Registry struct {
+	Store         *store.Store
+	Ring          func() *seal.Ring
+	AllowsCommand func(string) bool
+}
+
+// NotFound is the error for an id that names no server.
+func NotFound(id string) error {
+	return apierr.ServerNotFound.Errorf("no server %q is registered; ListServers shows those that are", id)
+}
+
+// Create registers a server, without listing it.
+func (r *Registry) Create(ctx context.Context, actor store.Actor, server *catalogv1.Server) (row store.Server, err error) {
+	err = r.Store.Tx(ctx, func(q *store.Queries) (err error) {
+		row, err = r.insert(ctx, q, actor, server)
+		return err
+	})
+	return row, err
+}
+
+func (r *Registry) insert(ctx context.Context, q *store.Queries, actor store.Actor, server *catalogv1.Server) (store.Server, error) {
+	uid := uuid.New()
+	settings, err := r.settings(uid, server, endpoint.Endpoint{})
+	if err != nil {
+		return store.Server{}, err
+	}
+	err = q.InsertServer(ctx, store.InsertServerParams{
+		UID: uid, ID: server.GetId(), DisplayName: settings.DisplayName, Description: settings.Description,
+		Labels: settings.Labels, Endpoint: settings.Endpoint, Disabled: settings.Disabled, SharedSession: settings.SharedSession,
+		FreshnessTTL: settings.FreshnessTTL, DisableTTL: settings.DisableTTL, CallTimeout: settings.CallTimeout,
+	})
+	if pg.Violates(err, "servers_id_unique") {
+		err = apierr.AlreadyExists.Errorf("a server %q is already registered; change it with UpdateServer", server.GetId())
+	}
+	if err == nil {
+		_, err = q.AppendEvent(ctx, actor.Event(store.ServerCreated, uid, server.GetId()))
+	}
+	if err != nil {
+		return store.Server{}, err
+	}
+	return q.Server(ctx, uid)
+}
+
+// settings checks what a request says of a server, and returns it as stored.
+func (r *Registry) settings(uid uuid.UUID, server *catalogv1.Server, old endpoint.Endpoint) (store.UpdateServerParams, error) {
+	// A server whose command is no longer allowed can still be disabled.
+	command := server.GetStdio().GetCommand()
+	if command != "" && !r.AllowsCommand(command) && (old.Stdio == nil || old.Stdio.Command != command) {
+		return store.UpdateServerParams{}, apierr.CommandNotAllowed.Errorf("the command %q is not allowed; start the catalog with --allow-command for it", command)
+	}
+	e, err := endpoint.Build(r.Ring(), uid, server, old)
+	labels := store.Labels{}
+	maps.Copy(labels, server.GetLabels())
+	return store.UpdateServerParams{
+		UID: uid, DisplayName: server.GetDisplayName(), Description: server.GetDescription(), Labels: labels,
+		Endpoint: e.Encode(), Disabled: server.GetDisabled(),
+		SharedSession: server.GetSessionScope() == catalogv1.SessionScope_SESSION_SCOPE_SHARED,
+		FreshnessTTL:  duration(server.GetFreshnessTtl()), DisableTTL: server.GetDisableTtl(), CallTimeout: duration(server.GetCallTimeout()),
+	}, err
+}
+
+func duration(d *durationpb.Duration) *time.Duration {
+	if d == nil {
+		return nil
+	}
+	return new(d.AsDuration())
+}
+
+// Delete deletes a server and returns its server.deleted event, which for a
+// server that was already gone is the earlier one. It is nil for a uid that the
+// catalog never had.
+func (r *Registry) Delete(ctx context.Context, actor store.Actor, uid uuid.UUID) (*store.Event, error) {
+	var event *store.Event
+	err := r.Store.Tx(ctx, func(q *store.Queries) error {
+		id, err := q.DeleteServer(ctx, uid)
+		if pg.NoRows(err) {
+			earlier, err := q.ServerEventsAfter(ctx, uid, store.ServerDeleted, 0)
+			if len(earlier) > 0 {
+				event = &earlier[0]
+			}
+			return err
+		} else if err != nil {
+			return err
+		}
+		appended, err := q.AppendEvent(ctx, actor.Event(store.ServerDeleted, uid, id))
+		event = &appended
+		return err
+	})
+	return event, err
+}
+
+// Target returns a function that unseals a stored endpoint when it is needed.
+func (r *Registry) Target(uid uuid.UUID, id string, stored []byte, known upstream.Negotiated) func() (upstream.Target, error) {
+	return func() (upstream.Target, error) {
+		e, err := endpoint.Decode(stored)
+		if err != nil {
+			return upstream.Target{}, err
+		}
+		target, err := e.Open(r.Ring(), uid)
+		target.ID, target.Known = id, known
+		return target, err
+	}
+}
+
+// Versions returns the settings version of each of the servers that exists.
+func (r *Registry) Versions(ctx context.Context, uids []uuid.UUID) (map[uuid.UUID]int64, error) {
+	rows, err := r.Store.ResolveServers(ctx, nil, uids, false)
+	versions := make(map[uuid.UUID]int64, len(rows))
+	for _, row := range rows {
+		versions[row.UID] = row.SettingsVersion
+	}
+	return versions, err
+}
+
+// CheckKeys fails if a stored secret was sealed with a key that the ring lacks.
+func (r *Registry) CheckKeys(ctx context.Context) error {
+	rows, err := r.Store.Endpoints(ctx)
+	if err != nil {
+		return err
+	}
+	for _, row := range rows {
+		e, err := endpoint.Decode(row.Endpoint)
+		if err != nil {
+			return err
+		}
+		for _, sealed := range e.Secrets {
+			if !r.Ring().Has(sealed.KeyID()) {
+				return fmt.Errorf("--sealing-key-file: it lacks the key %s, which sealed secrets of server %q; put that key back", sealed.KeyID(), row.ID)
+			}
+		}
+	}
+	return nil
+}

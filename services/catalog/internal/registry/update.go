@@ -1,0 +1,139 @@
+package registry
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/mask"
+	"github.com/toolcrib/toolcrib/internal/pg"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/endpoint"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+)
+
+var settable = []string{
+	"display_name", "description", "labels", "freshness_ttl", "disable_ttl", "call_timeout", "disabled", "session_scope",
+	"http.url", "http.transport", "http.headers",
+	"http.tls.ca_pem", "http.tls.server_name", "http.tls.client_cert_pem", "http.tls.client_key_pem",
+	"stdio.command", "stdio.args", "stdio.env", "stdio.working_dir",
+}
+
+// Update changes a server and returns it.
+func (r *Registry) Update(ctx context.Context, actor store.Actor, req *catalogv1.UpdateServerRequest) (store.Server, error) {
+	var row store.Server
+	err := r.Store.Tx(ctx, func(q *store.Queries) (err error) {
+		in := req.GetServer()
+		if row, err = q.LockServerByID(ctx, in.GetId()); pg.NoRows(err) {
+			return NotFound(in.GetId())
+		} else if err != nil {
+			return err
+		}
+		server, err := Describe(row)
+		if err != nil {
+			return err
+		}
+		if in.GetEtag() != "" && in.GetEtag() != server.GetEtag() || in.GetUid() != "" && in.GetUid() != server.GetUid() {
+			return apierr.EtagMismatch.Errorf("server %q has changed since it was read; get it again and redo the change", in.GetId())
+		}
+		if err := merge(server, req); err != nil {
+			return err
+		}
+		if _, err := r.save(ctx, q, actor, row, server); err != nil {
+			return err
+		}
+		row, err = q.Server(ctx, row.UID)
+		return err
+	})
+	return row, err
+}
+
+// merge applies a request to a server that has placeholders for its secrets.
+func merge(server *catalogv1.Server, req *catalogv1.UpdateServerRequest) error {
+	in := proto.CloneOf(req.GetServer())
+	headers, env := server.GetHttp().GetHeaders(), server.GetStdio().GetEnv()
+	if err := mask.Apply(server, in, req.GetUpdateMask(), settable); err != nil {
+		return err
+	}
+	if h := server.GetHttp(); h != nil {
+		h.Headers = mergeByKey(headers, h.GetHeaders(), req.GetRemoveHeaders(), strings.EqualFold)
+	}
+	if s := server.GetStdio(); s != nil {
+		s.Env = mergeByKey(env, s.GetEnv(), req.GetRemoveEnv(), func(a, b string) bool { return a == b })
+	}
+	return nil
+}
+
+func mergeByKey(old, given map[string]string, remove []string, same func(a, b string) bool) map[string]string {
+	among := func(names []string, name string) bool {
+		return slices.ContainsFunc(names, func(other string) bool { return same(name, other) })
+	}
+	merged := map[string]string{}
+	for name, value := range given {
+		if value != endpoint.Placeholder || !among(remove, name) {
+			merged[name] = value
+		}
+	}
+	replaced := slices.AppendSeq(slices.Clone(remove), maps.Keys(given))
+	for name, value := range old {
+		if !among(replaced, name) {
+			merged[name] = value
+		}
+	}
+	return merged
+}
+
+// save stores new settings for a locked row and returns the fields that changed.
+// If none did it writes nothing.
+func (r *Registry) save(ctx context.Context, q *store.Queries, actor store.Actor, row store.Server, server *catalogv1.Server) ([]string, error) {
+	old, err := endpoint.Decode(row.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	next, err := r.settings(row.UID, server, old)
+	if err != nil {
+		return nil, err
+	}
+
+	event := actor.Event(store.ServerUpdated, row.UID, row.ID)
+	differs := func(field string, changed bool) bool {
+		if changed {
+			event.Fields = append(event.Fields, field)
+		}
+		return changed
+	}
+	differs("display_name", next.DisplayName != row.DisplayName)
+	differs("description", next.Description != row.Description)
+	differs("labels", !maps.Equal(next.Labels, row.Labels))
+	differs("call_timeout", !equal(next.CallTimeout, row.CallTimeout))
+	expiry := slices.Contains([]bool{
+		differs("freshness_ttl", !equal(next.FreshnessTTL, row.FreshnessTTL)),
+		differs("disable_ttl", next.DisableTTL != row.DisableTTL),
+	}, true)
+	connection := slices.Contains([]bool{
+		differs("endpoint", !bytes.Equal(next.Endpoint, old.Encode())),
+		differs("disabled", next.Disabled != row.Disabled),
+		differs("session_scope", next.SharedSession != row.SharedSession),
+	}, true)
+	if len(event.Fields) == 0 {
+		return nil, nil
+	}
+
+	switch err = q.UpdateServer(ctx, next); {
+	case err == nil && connection:
+		err = q.AdvanceSettings(ctx, row.UID)
+	case err == nil && expiry:
+		err = q.Mark(ctx, 0, row.UID)
+	}
+	if err == nil {
+		_, err = q.AppendEvent(ctx, event)
+	}
+	return event.Fields, err
+}
+
+func equal[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -1,0 +1,106 @@
+// Package seal encrypts secrets for storage, with AES-256-GCM.
+//
+// Each value is bound to the place it is stored for, so that someone who can
+// write to the database still cannot have one server's secret sent to another.
+package seal
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+)
+
+const (
+	format   = "v1"
+	keyBytes = 32
+)
+
+// Value is a sealed secret: "v1.<key id>.<base64 of nonce and ciphertext>".
+type Value string
+
+// KeyID names the key that sealed v.
+func (v Value) KeyID() string {
+	id, _, _ := strings.Cut(strings.TrimPrefix(string(v), format+"."), ".")
+	return id
+}
+
+// Place is where a secret belongs.
+type Place struct {
+	Server uuid.UUID
+	// Slot tells a server's secrets apart, such as "header:authorization".
+	Slot string
+}
+
+func (p Place) bytes() []byte { return append(p.Server[:], p.Slot...) }
+
+// Ring is a set of keys. The first seals, and all of them open.
+type Ring struct {
+	current string
+	keys    map[string]cipher.AEAD
+}
+
+// ParseRing reads a key file: a base64 key on each line, and # comments. A
+// key's id is its fingerprint, so a wrong key cannot pass for the right one.
+func ParseRing(data []byte) (*Ring, error) {
+	ring := &Ring{keys: map[string]cipher.AEAD{}}
+	for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		key, err := base64.StdEncoding.DecodeString(line)
+		if err != nil || len(key) != keyBytes {
+			return nil, fmt.Errorf("line %d is not %d bytes in base64", i+1, keyBytes)
+		}
+		block, err := aes.NewCipher(key)
+		if err != nil {
+			return nil, err
+		}
+		sum := sha256.Sum256(append([]byte("toolcrib key id "), key...))
+		id := hex.EncodeToString(sum[:6])
+		if ring.keys[id], err = cipher.NewGCMWithRandomNonce(block); err != nil {
+			return nil, err
+		}
+		if ring.current == "" {
+			ring.current = id
+		}
+	}
+	if ring.current == "" {
+		return nil, errors.New("the file holds no key")
+	}
+	return ring, nil
+}
+
+// Seal encrypts a secret with the ring's first key.
+func (r *Ring) Seal(place Place, secret string) Value {
+	sealed := r.keys[r.current].Seal(nil, nil, []byte(secret), place.bytes())
+	return Value(format + "." + r.current + "." + base64.RawStdEncoding.EncodeToString(sealed))
+}
+
+// Open decrypts a value that was sealed for this place.
+func (r *Ring) Open(place Place, v Value) (string, error) {
+	key, ok := r.keys[v.KeyID()]
+	if !ok {
+		return "", apierr.SealingKeyMissing.Errorf("the secret %s is sealed with the key %s, which is not in --sealing-key-file; put that key back", place.Slot, v.KeyID())
+	}
+	sealed, err := base64.RawStdEncoding.DecodeString(strings.TrimPrefix(string(v), format+"."+v.KeyID()+"."))
+	if err == nil {
+		var secret []byte
+		if secret, err = key.Open(nil, nil, sealed, place.bytes()); err == nil {
+			return string(secret), nil
+		}
+	}
+	return "", apierr.SealingKeyMissing.Errorf("the secret %s is damaged, or was sealed for something else; set it again", place.Slot)
+}
+
+// Has reports whether the ring holds the key with this id.
+func (r *Ring) Has(id string) bool { return r.keys[id] != nil }

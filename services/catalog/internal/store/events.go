@@ -1,0 +1,47 @@
+package store
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+)
+
+// The types of event.
+const (
+	ServerCreated = "server.created"
+	ServerUpdated = "server.updated"
+	ServerDeleted = "server.deleted"
+	ToolsChanged  = "tools.changed"
+)
+
+// Actor is who made a change.
+type Actor struct{ Principal, TokenID string }
+
+// System is the actor of what the catalog does by itself.
+var System = Actor{Principal: "system:catalog"}
+
+// Event starts an event by this actor about a server.
+func (a Actor) Event(eventType string, uid uuid.UUID, id string) AppendEventParams {
+	return AppendEventParams{Type: eventType, Principal: a.Principal, TokenID: a.TokenID, ServerUID: uid, ServerID: id}
+}
+
+// namesPerEvent keeps an event of the longest names near 1 MiB.
+const namesPerEvent = 2000
+
+// AppendSplit appends an event, as several if it names too many tools for one.
+// One that names none is not appended.
+func (q *Queries) AppendSplit(ctx context.Context, event AppendEventParams) error {
+	for len(event.Added)+len(event.Removed)+len(event.Changed) > 0 {
+		part, room := event, namesPerEvent
+		take := func(names *[]string) []string {
+			taken := (*names)[:min(room, len(*names))]
+			*names, room = (*names)[len(taken):], room-len(taken)
+			return taken
+		}
+		part.Added, part.Removed, part.Changed = take(&event.Added), take(&event.Removed), take(&event.Changed)
+		if _, err := q.AppendEvent(ctx, part); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,18 @@
+-- name: AppendEvent :one
+-- Call it last in a transaction: it holds the counter's lock until commit.
+WITH counter AS (UPDATE event_counter SET last_number = last_number + 1 RETURNING last_number)
+INSERT INTO events (number, type, principal, token_id, server_uid, server_id, added, removed, changed, fields)
+VALUES ((SELECT last_number FROM counter), $1, $2, $3, $4, $5, $6, $7, $8, $9)
+RETURNING *;
+
+-- name: LastEventNumber :one
+SELECT last_number FROM event_counter;
+
+-- name: EventExists :one
+SELECT EXISTS (SELECT FROM events WHERE number = $1 AND id = $2);
+
+-- name: EventsAfter :many
+SELECT * FROM events WHERE number > @after ORDER BY number LIMIT @max_rows;
+
+-- name: ServerEventsAfter :many
+SELECT * FROM events WHERE server_uid = @server_uid AND type = @type AND number > @after ORDER BY number;

@@ -1,0 +1,54 @@
+-- name: InsertServer :exec
+INSERT INTO servers (uid, id, display_name, description, labels, endpoint, disabled, shared_session,
+    freshness_ttl, disable_ttl, call_timeout, due_at)
+-- The creator lists it at once; the background loop only covers for a crash.
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, now() + interval '5 seconds');
+
+-- name: Server :one
+SELECT * FROM server_states WHERE uid = $1;
+
+-- name: ServerByID :one
+SELECT * FROM server_states WHERE id = $1;
+
+-- name: LockServer :one
+SELECT * FROM server_states WHERE uid = $1 FOR NO KEY UPDATE;
+
+-- name: LockServerByID :one
+SELECT * FROM server_states WHERE id = $1 FOR NO KEY UPDATE;
+
+-- name: ServersAfter :many
+SELECT * FROM server_states WHERE id > @after ORDER BY id LIMIT @max_rows;
+
+-- name: ServersByID :many
+-- No ids means every server.
+SELECT * FROM server_states
+WHERE coalesce(cardinality(@ids::text[]), 0) = 0 OR id = ANY (@ids::text[])
+ORDER BY id;
+
+-- name: ServersByUID :many
+SELECT * FROM server_states WHERE uid = ANY (@uids::uuid[]) ORDER BY id;
+
+-- name: ResolveServers :many
+SELECT uid, id, settings_version FROM servers
+WHERE id = ANY (@ids::text[]) OR uid = ANY (@uids::uuid[]) OR @everything::boolean
+ORDER BY id;
+
+-- name: UpdateServer :exec
+UPDATE servers
+SET display_name = $2, description = $3, labels = $4, endpoint = $5, disabled = $6, shared_session = $7,
+    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, revision = revision + 1, updated_at = now()
+WHERE uid = $1;
+
+-- name: AdvanceSettings :exec
+-- Voids everything that was worked out from the old settings.
+UPDATE servers
+SET settings_version = settings_version + 1, marks = marks + 1, lease_token = NULL, lease_expires_at = NULL,
+    protocol_version = '', legacy_sse = false, failure_streak = 0, retry_at = NULL, due_at = now(),
+    requested_marks = NULL
+WHERE uid = $1;
+
+-- name: DeleteServer :one
+DELETE FROM servers WHERE uid = $1 RETURNING id;
+
+-- name: Endpoints :many
+SELECT uid, id, endpoint FROM servers ORDER BY uid;

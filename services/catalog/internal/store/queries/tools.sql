@@ -1,0 +1,26 @@
+-- name: ToolDigests :many
+SELECT name, digest FROM tools WHERE server_uid = $1 ORDER BY name;
+
+-- name: DeleteTools :exec
+DELETE FROM tools WHERE server_uid = @server_uid AND name = ANY (@names::text[]);
+
+-- name: InsertTools :copyfrom
+INSERT INTO tools (server_uid, name, digest, effect, description, input_schema, definition, header_params)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
+
+-- name: Tools :many
+SELECT * FROM tools WHERE server_uid = @server_uid AND name > @after ORDER BY name LIMIT @max_rows;
+
+-- name: CallFacts :many
+-- What each of several calls needs. place counts from 1.
+-- The sub-selects hide the batch size from the planner, which would otherwise
+-- plan again for every batch.
+SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
+    s.protocol_version, s.legacy_sse, (s.marked AND NOT s.backing_off)::boolean AS refresh_first,
+    coalesce(t.digest, '')::text AS digest,
+    (CASE WHEN t.header_params THEN t.input_schema ELSE '' END)::text AS header_schema
+FROM (
+    SELECT unnest((SELECT @uids::uuid[])) AS uid, unnest((SELECT @names::text[])) AS name, generate_subscripts((SELECT @uids::uuid[]), 1) AS place
+) q
+JOIN server_states s ON s.uid = q.uid
+LEFT JOIN tools t ON t.server_uid = q.uid AND t.name = q.name;

@@ -1,0 +1,58 @@
+// Package store is the catalog's database. The SQL is in queries/, and sqlc
+// turns it into the *.sql.go files.
+//
+// Transactions lock servers in uid order, then what depends on them, then the
+// event counter.
+package store
+
+import (
+	"context"
+	"embed"
+	"io/fs"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/toolcrib/toolcrib/internal/pg"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Labels are a server's labels.
+type Labels map[string]string
+
+// Store runs single queries directly, and several through Tx or Snapshot.
+type Store struct {
+	*Queries
+	pool *pgxpool.Pool
+}
+
+// Open connects to the database and brings its schema up to date.
+func Open(ctx context.Context, opts pg.Options) (*Store, error) {
+	dir, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return nil, err
+	}
+	pool, err := pg.Open(ctx, "catalog", opts, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{New(pool), pool}, nil
+}
+
+// Close closes the connections.
+func (s *Store) Close() { s.pool.Close() }
+
+// Ping checks that the database answers.
+func (s *Store) Ping(ctx context.Context) error { return s.pool.Ping(ctx) }
+
+// Tx is pg.Tx on this database.
+func (s *Store) Tx(ctx context.Context, fn func(*Queries) error) error {
+	return pg.Tx(ctx, s.pool, func(tx pgx.Tx) error { return fn(New(tx)) })
+}
+
+// Snapshot is pg.Snapshot on this database.
+func (s *Store) Snapshot(ctx context.Context, fn func(*Queries) error) error {
+	return pg.Snapshot(ctx, s.pool, func(tx pgx.Tx) error { return fn(New(tx)) })
+}

@@ -1,0 +1,59 @@
+package upstream
+
+import (
+	"bytes"
+	"io"
+	"sync"
+)
+
+// resultBody fails once a message passes its exchange's limit.
+type resultBody struct {
+	x      *exchange
+	events bool
+	cancel func()
+
+	mu   sync.Mutex
+	body io.ReadCloser
+	// size counts the bytes of the current message, and line of its last line.
+	size, line int
+	ended      bool
+}
+
+func (b *resultBody) Read(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n, err := b.body.Read(p)
+	b.ended = err != nil
+	for chunk := range bytes.Lines(p[:n]) {
+		b.size += len(chunk)
+		b.line += len(bytes.TrimRight(chunk, "\r\n"))
+		if b.size > b.x.limit+envelope {
+			return 0, b.x.tooLarge
+		}
+		if b.events && bytes.HasSuffix(chunk, []byte("\n")) {
+			if b.line == 0 {
+				b.size = 0
+			}
+			b.line = 0
+		}
+	}
+	return n, err
+}
+
+// Close does not wait: the transport may still be blocked in Read.
+func (b *resultBody) Close() error {
+	if !b.events {
+		defer b.cancel()
+		return b.body.Close()
+	}
+	go func() {
+		defer b.cancel()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if !b.ended {
+			_, _ = io.CopyN(io.Discard, b.body, maxErrorBody)
+		}
+		_ = b.body.Close()
+	}()
+	return nil
+}

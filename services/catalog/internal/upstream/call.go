@@ -1,0 +1,154 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/result"
+)
+
+// ErrUnknownTool is the server's word that it has no such tool.
+var ErrUnknownTool = errors.New("the server does not have this tool")
+
+// Call is one call of a tool.
+type Call struct {
+	Name      string
+	Arguments json.RawMessage
+	// HeaderSchema is the tool's input schema, if it has x-mcp-header in it.
+	HeaderSchema string
+	// Timeout is how long it may go without progress. Zero means the default.
+	Timeout time.Duration
+	// Progress, if set, is told of progress. It must not block.
+	Progress func(Progress)
+}
+
+// Call calls a tool and returns its result. A JSON-RPC error comes back as a
+// result with isError, so that a model can read it and correct itself.
+func (p *Pool) Call(ctx context.Context, server Server, call Call) (string, error) {
+	var (
+		out     string
+		unknown bool
+	)
+	err := p.use(ctx, server, func(e *entry) *Failure {
+		raw, f := e.session.call(ctx, call, p.opts)
+		switch {
+		case f == nil:
+			out, unknown = interpret(raw, call.Name)
+		case f.rpc == nil || f.sessionGone:
+			return f
+		default:
+			out = e.session.errorResult(f.rpc)
+			unknown = (f.rpc.Code == mcp.INVALID_PARAMS || f.rpc.Code == mcp.METHOD_NOT_FOUND) && saysUnknown(f.rpc.Message, call.Name) ||
+				f.rpc.Code == mcp.METHOD_NOT_FOUND && strings.EqualFold(f.rpc.Message, "method not found")
+		}
+		return nil
+	})
+	if unknown {
+		return "", ErrUnknownTool
+	}
+	return out, err
+}
+
+func (s *session) call(ctx context.Context, call Call, limits Options) (jsonv.Value, *Failure) {
+	s.used.Store(true)
+	timeout := cmp.Or(call.Timeout, limits.CallTimeout)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	started := time.Now()
+	watchdog := time.AfterFunc(min(timeout, limits.MaxCallTime), func() {
+		if time.Since(started) >= limits.MaxCallTime {
+			cancel(fail(failTimeout, "the call ran for %v (--max-call-time)", limits.MaxCallTime))
+		}
+		cancel(fail(failTimeout, "the server sent neither a result nor progress for %v (call_timeout)", timeout))
+	})
+	defer watchdog.Stop()
+
+	x := &exchange{
+		method: mcp.MethodToolsCall, params: params{Name: call.Name, Arguments: call.Arguments},
+		stateless: s.negotiated.Stateless(), limit: int(limits.MaxResultBytes),
+		tooLarge: &Failure{Kind: failTooLarge, Message: "its result is larger than " + limits.MaxResultBytes.String() + " (--max-result-bytes)"},
+		progress: func(report Progress) {
+			watchdog.Reset(min(timeout, limits.MaxCallTime-time.Since(started)))
+			if call.Progress != nil {
+				call.Progress(report)
+			}
+		},
+	}
+	if call.HeaderSchema != "" && s.headerParams() {
+		x.header = http.Header{}
+		tool := &mcp.Tool{RawInputSchema: json.RawMessage(call.HeaderSchema)}
+		for name, value := range mcp.GenerateParamHeaders(tool, fmt.Appendf(nil, `{"arguments":%s}`, call.Arguments)) {
+			x.header.Set(name, value)
+		}
+	}
+	raw, f := s.request(ctx, x)
+	if f == nil && jsonv.Depth(raw) > limits.MaxJSONDepth {
+		f = fail(failTooLarge, "its result nests deeper than %d (--max-json-depth)", limits.MaxJSONDepth)
+		f.MayHaveRun = true
+	}
+	return raw, f
+}
+
+func interpret(raw jsonv.Value, tool string) (out string, unknown bool) {
+	out = clean.UTF8(string(raw))
+	// Most results are neither of the two cases below, and need no parsing.
+	if !strings.Contains(out, `"input_required"`) && (len(out) > envelope || !strings.Contains(out, `"isError"`)) {
+		return out, false
+	}
+	r := result.Parse(out)
+	if r.InputRequired {
+		return result.Error("The tool asked for more input (elicitation, sampling or roots), which toolcrib cannot give.", nil), false
+	}
+	return out, r.IsError && saysUnknown(r.Text, tool)
+}
+
+func (s *session) errorResult(e *mcp.JSONRPCErrorDetails) string {
+	cause := &result.RPCError{Code: e.Code, Message: s.redact.Replace(e.Message)}
+	if data, err := json.Marshal(e.Data); e.Data != nil && err == nil {
+		if redacted := json.RawMessage(s.redact.Replace(string(data))); json.Valid(redacted) {
+			cause.Data = redacted
+		}
+	}
+	return result.Error(cause.Message, cause)
+}
+
+// In unknownTool, NUL stands for the tool's name. A sentence about another
+// tool, or about a file, must not match.
+var unknownTool = regexp.MustCompile(strings.NewReplacer(
+	"NAME", "[\"'`\\[]?\x00[\"'`\\]]?(?:$|[^\\w/.-]|\\.(?:$|\\s))",
+	"QUOTED", "[\"'`\\[]?\x00[\"'`\\]]?",
+	"MISSING", `(?:is |was )?(?:not found|unknown|does not exist|doesn't exist|not registered|not recognized|could not be found)`,
+).Replace(`(?i)` +
+	`\b(?:unknown|unrecognized|no such|no|could not find|cannot find) tool(?: name| named| called| with name)?:? ?NAME` +
+	`|\btool(?: named| with name)?:? QUOTED MISSING` +
+	`|\b(?:tool|method) MISSING:? NAME` +
+	`|(?:^|error(?: -?\d+)?: )(?:unknown tool|no such tool|tool MISSING)\.?$`))
+
+func saysUnknown(text, tool string) bool {
+	text = strings.TrimSpace(clean.Brief(text, envelope))
+	if unknownTool.MatchString(text) {
+		return true
+	}
+	// The name may be a word of the sentence too, so try it in each place.
+	for start := 0; ; start++ {
+		i := strings.Index(text[start:], tool)
+		if i < 0 {
+			return false
+		}
+		start += i
+		if unknownTool.MatchString(text[max(0, start-100):start] + "\x00" + clean.Cut(text[start+len(tool):], 100)) {
+			return true
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+)
+
+const (
+	failTLS      = catalogv1.Failure_FAILURE_TLS
+	failDNS      = catalogv1.Failure_FAILURE_DNS
+	failTimeout  = catalogv1.Failure_FAILURE_TIMEOUT
+	failRefused  = catalogv1.Failure_FAILURE_REFUSED
+	failNetwork  = catalogv1.Failure_FAILURE_NETWORK
+	failHTTP     = catalogv1.Failure_FAILURE_HTTP
+	failAuth     = catalogv1.Failure_FAILURE_AUTH
+	failProtocol = catalogv1.Failure_FAILURE_PROTOCOL
+	failProcess  = catalogv1.Failure_FAILURE_PROCESS
+	failListing  = catalogv1.Failure_FAILURE_BAD_LISTING
+	failTooLarge = catalogv1.Failure_FAILURE_TOO_LARGE
+	failEgress   = catalogv1.Failure_FAILURE_EGRESS_DENIED
+)
+
+const codeUnsupportedRevision = -32022
+
+// Failure is why a server could not be used.
+type Failure struct {
+	Kind catalogv1.Failure
+	// Message is fit for health: no secret, no URL, no HTTP body.
+	Message string
+	// MayHaveRun is false only if the server cannot have acted on the request.
+	MayHaveRun bool
+
+	// status is the HTTP status, if that was the failure.
+	status int
+	// rpc is the JSON-RPC error that the server answered with.
+	rpc *mcp.JSONRPCErrorDetails
+	// sessionGone says that a new session might succeed.
+	sessionGone bool
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+func fail(kind catalogv1.Failure, format string, args ...any) *Failure {
+	return &Failure{Kind: kind, Message: clean.Brief(fmt.Sprintf(format, args...), 800)}
+}
+
+// prefixed returns a copy of f that says where it happened.
+func (f *Failure) prefixed(format string, args ...any) *Failure {
+	out := *f
+	out.Message = fmt.Sprintf(format, args...) + f.Message
+	return &out
+}
+
+// wrongTransport reports whether the status is one that a server gives to a
+// transport it does not speak.
+func (f *Failure) wrongTransport() bool {
+	return slices.Contains([]int{400, 404, 405, 406, 415, 422, 501}, f.status)
+}
+
+// declined reports whether the server was there and turned the request itself
+// down, as opposed to being unreachable, busy or in want of a credential.
+func (f *Failure) declined() bool {
+	return f.wrongTransport() || f.Kind == failProtocol
+}
+
+func statusFailure(status int) *Failure {
+	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
+	f := fail(failHTTP, "the server answered %s", text)
+	if status == http.StatusUnauthorized || status == http.StatusForbidden {
+		f = fail(failAuth, "the server answered %s; give it a valid credential", text)
+	}
+	f.status = status
+	return f
+}
+
+// Classify names the cause of an error from an HTTP exchange or a transport.
+func Classify(err error) *Failure {
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f
+	}
+	if e, ok := errors.AsType[*egress.DeniedError](err); ok {
+		return fail(failEgress, "%s", e.Reason)
+	}
+	if e, ok := errors.AsType[*net.DNSError](err); ok {
+		return fail(failDNS, "cannot resolve %q: %s", e.Name, e.Err)
+	}
+	if f := classifyTLS(err); f != nil {
+		return f
+	}
+	op, _ := errors.AsType[*net.OpError](err)
+	timeout, _ := errors.AsType[net.Error](err)
+	switch {
+	case op != nil && errors.Is(err, syscall.ECONNREFUSED):
+		return fail(failRefused, "connection refused (%v); check that the server is running at that address", op)
+	case errors.Is(err, context.DeadlineExceeded) || timeout != nil && timeout.Timeout():
+		return fail(failTimeout, "the connection to the server timed out")
+	case op != nil:
+		return fail(failNetwork, "the connection failed: %v", op)
+	case errors.Is(err, transport.ErrMessageTooLarge):
+		return fail(failTooLarge, "a message from the server is past the size limit")
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.Canceled):
+		return fail(failNetwork, "the connection closed before the server had answered")
+	}
+	if _, ok := errors.AsType[*url.Error](err); ok {
+		return fail(failNetwork, "the HTTP exchange broke off; check that the URL's scheme and port are the server's, and any proxy")
+	}
+	return fail(failProtocol, "the server sent no valid JSON-RPC response")
+}
+
+func classifyTLS(err error) *Failure {
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return fail(failTLS, "TLS: the server's certificate is signed by an unknown authority; to trust its CA, set the server's "+
+			"http.tls.ca_pem, or SSL_CERT_FILE, SSL_CERT_DIR or NODE_EXTRA_CA_CERTS for the catalog")
+	}
+	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return fail(failTLS, "TLS: the server's certificate is not valid: %v", e.Err)
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok || errors.Is(err, http.ErrSchemeMismatch) {
+		return fail(failTLS, "TLS: the server does not speak TLS on that port; check the URL's scheme")
+	}
+	// crypto/tls has no types for its alerts and handshake errors.
+	for ; err != nil; err = errors.Unwrap(err) {
+		if text := err.Error(); strings.HasPrefix(text, "tls: ") {
+			return fail(failTLS, "TLS: the handshake failed: %s", strings.TrimPrefix(text, "tls: "))
+		}
+	}
+	return nil
+}
+
+// minSecret keeps values such as "1" from blanking out half of a message.
+const minSecret = 4
+
+// redactor returns a replacer for secrets and for their parts: a server that
+// echoes a header tends to drop its "Bearer".
+func redactor(secrets []string) *strings.Replacer {
+	var parts []string
+	for _, secret := range secrets {
+		parts = append(parts, secret, url.QueryEscape(secret))
+		if fields := strings.Fields(secret); len(fields) > 1 {
+			parts = append(parts, slices.DeleteFunc(fields, func(f string) bool { return strings.EqualFold(f, "bearer") })...)
+		}
+	}
+	slices.SortFunc(parts, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	var pairs []string
+	for _, part := range parts {
+		if len(part) >= minSecret {
+			pairs = append(pairs, part, "REDACTED")
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}

@@ -1,0 +1,96 @@
+package upstream
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+const (
+	minRestartDelay = 500 * time.Millisecond
+	maxRestartDelay = 30 * time.Second
+	// crashMemory is how long a process must stay up for its record to clear.
+	crashMemory = 2 * maxRestartDelay
+)
+
+// crash is the record of a process that keeps ending.
+type crash struct {
+	count int
+	at    time.Time
+	cause *Failure
+}
+
+func (c crash) again(cause *Failure) crash { return crash{c.count + 1, time.Now(), cause} }
+
+// wait returns a Failure while the process must not be started. One crash is
+// no pattern, and costs no wait.
+func (c crash) wait() *Failure {
+	if c.count < 2 {
+		return nil
+	}
+	left := time.Until(c.at.Add(min(minRestartDelay<<min(c.count-2, 10), maxRestartDelay)))
+	if left <= 0 {
+		return nil
+	}
+	return c.cause.prefixed("after %d failures, the process is not restarted for another %v: ", c.count, left.Round(time.Millisecond))
+}
+
+func (p *Pool) forgetCrashes(key Key) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.crashes, key)
+}
+
+// Sweep closes what is idle or dead, and what was opened for settings that are
+// no longer current, as happens when another replica changes or deletes a
+// server. versions returns the settings version of each server that exists.
+func (p *Pool) Sweep(ctx context.Context, versions func(context.Context, []uuid.UUID) (map[uuid.UUID]int64, error)) error {
+	held := map[uuid.UUID]bool{}
+	p.retireIf(func(e *entry) bool {
+		held[e.key.UID] = true
+		return e.dead() || e.users == 0 && time.Since(e.lastUsed) > p.opts.IdleTimeout
+	})
+	if len(held) == 0 {
+		return nil
+	}
+	current, err := versions(ctx, slices.Collect(maps.Keys(held)))
+	if err != nil {
+		return err
+	}
+	p.retireIf(func(e *entry) bool {
+		version, exists := current[e.key.UID]
+		return held[e.key.UID] && (!exists || e.key.Version < version)
+	})
+	return nil
+}
+
+func (p *Pool) retireIf(unwanted func(*entry) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	inUse := map[Key]bool{}
+	for key, e := range p.entries {
+		if unwanted(e) {
+			p.retire(e)
+		} else {
+			inUse[Key{UID: key.UID, Version: key.Version}] = true
+		}
+	}
+	// A dropped transport's connections close as they time out.
+	for key := range p.transports {
+		if !inUse[key] {
+			delete(p.transports, key)
+		}
+	}
+	maps.DeleteFunc(p.crashes, func(_ Key, c crash) bool { return time.Since(c.at) > crashMemory })
+}
+
+// Close ends every session and process, and waits for them. Nothing may be
+// using the pool.
+func (p *Pool) Close() {
+	p.stop()
+	p.retireIf(func(*entry) bool { return true })
+	p.closing.Wait()
+}

@@ -1,0 +1,94 @@
+// Package upstream speaks MCP to servers: it negotiates, pools sessions and
+// processes, lists tools and calls them.
+//
+// Every failure is a *Failure that names its cause and says whether the request
+// may have reached a tool. A request is sent again only when it cannot have.
+// The transports are mcp-go's, but their errors quote response bodies and URLs,
+// so none of their text is ever passed on.
+package upstream
+
+import (
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/size"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+)
+
+// Options are the operator's limits on upstream servers.
+type Options struct {
+	AllowCommand []string `placeholder:"COMMAND" help:"A command that stdio servers may run, exactly as they name it. Repeat it for more. Allowing an interpreter lets admins run anything."`
+
+	MaxSessions      int           `default:"10000" help:"Most MCP sessions over HTTP on this replica. The longest idle one makes room."`
+	MaxProcesses     int           `default:"64" help:"Most stdio processes on this replica. The longest idle one makes room."`
+	IdleTimeout      time.Duration `default:"20m" help:"How long an unused session or process is kept."`
+	HandshakeTimeout time.Duration `default:"30s" help:"How long a server gets to start and to negotiate."`
+	ProbeTimeout     time.Duration `default:"3s" help:"How long to wait for an answer to server/discover before trying initialize."`
+
+	ListingTimeout  time.Duration `default:"30s" help:"How long a whole listing may take."`
+	MaxListingTools int           `default:"10000" help:"Most tools in a listing."`
+	MaxListingPages int           `default:"1000" help:"Most pages in a listing."`
+	MaxListingBytes size.Bytes    `default:"64MiB" help:"Most bytes in a listing."`
+
+	CallTimeout    time.Duration `default:"60s" help:"How long a call may go without progress, unless its server sets call_timeout."`
+	MaxCallTime    time.Duration `default:"10m" help:"How long a call may take in all."`
+	MaxResultBytes size.Bytes    `default:"16MiB" help:"Largest result of a call."`
+	MaxJSONDepth   int           `name:"max-json-depth" default:"128" help:"Deepest nesting in a tool's definition or a result."`
+}
+
+// Server says which session to use, and how to open it if there is none.
+type Server struct {
+	Key
+	// Target is called only to open a session, since it unseals secrets.
+	Target func() (Target, error)
+}
+
+// Key names one session.
+type Key struct {
+	UID uuid.UUID
+	// Version is that of the server's settings.
+	Version int64
+	// Owner is whose session it is. Empty is the shared one, which also lists.
+	Owner string
+}
+
+// Target is a server's address and secrets, in the clear.
+type Target struct {
+	ID    string
+	HTTP  *HTTP
+	Stdio *Stdio
+	// Known is what an earlier session negotiated.
+	Known Negotiated
+	// Secrets are removed from whatever text of the server's we pass on.
+	Secrets []string
+}
+
+// HTTP is a server reached over HTTP.
+type HTTP struct {
+	URL       *url.URL
+	Transport catalogv1.Transport
+	Header    http.Header
+	TLS       egress.TLS
+}
+
+// Stdio is a server that runs as a child process.
+type Stdio struct {
+	Command string
+	Args    []string
+	// Env holds NAME=value entries.
+	Env []string
+	Dir string
+}
+
+// Negotiated is how a server is spoken to.
+type Negotiated struct {
+	Revision  string
+	LegacySSE bool
+}
+
+// Stateless reports whether the revision has no handshake and no sessions.
+func (n Negotiated) Stateless() bool { return n.Revision == statelessRevision }
