@@ -1,0 +1,44 @@
+// Package api holds policy's gRPC handlers.
+package api
+
+import (
+	"google.golang.org/grpc"
+
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+	"github.com/toolcrib/toolcrib/services/policy/internal/call"
+	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
+	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/removal"
+	"github.com/toolcrib/toolcrib/services/policy/internal/review"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// Parts are what the handlers work with.
+type Parts struct {
+	Store   *store.Store
+	Trail   *audit.Trail
+	Tokens  *holder.Tokens
+	Grants  *grant.Grants
+	Desk    *review.Desk
+	Remover *removal.Remover
+	Decider *decide.Decider
+	Caller  *call.Caller
+}
+
+type policyService struct {
+	policyv1.UnimplementedPolicyServiceServer
+	Parts
+}
+
+type runtimeService struct {
+	policyv1.UnimplementedRuntimeServiceServer
+	Parts
+}
+
+// Register adds policy's services to a gRPC server.
+func (p Parts) Register(server grpc.ServiceRegistrar) {
+	policyv1.RegisterPolicyServiceServer(server, &policyService{Parts: p})
+	policyv1.RegisterRuntimeServiceServer(server, &runtimeService{Parts: p})
+}

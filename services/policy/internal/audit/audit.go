@@ -1,0 +1,114 @@
+// Package audit keeps the append-only trail of changes, refusals and calls.
+//
+// A change's record is written in the change's transaction, and a call's is
+// committed before the tool is called, so nothing happens off the trail.
+package audit
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/toolcrib/toolcrib/internal/auth"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// The types of record. Bots and profiles add "<kind>.created", ".updated" and
+// ".deleted", and the catalog's events keep their own types.
+const (
+	ServerRemoved       = "server.removed"
+	ServerQuarantined   = "server.quarantined"
+	ServerUnquarantined = "server.unquarantined"
+	TrustChanged        = "trust.changed"
+	ToolApproved        = "tool.approved"
+	ToolBlocked         = "tool.blocked"
+	ToolUnblocked       = "tool.unblocked"
+	GrantCreated        = "grant.created"
+	GrantReplaced       = "grant.replaced"
+	GrantRefused        = "grant.refused"
+	GrantRevoked        = "grant.revoked"
+	GrantReleased       = "grant.released"
+	GrantWithdrawn      = "grant.withdrawn"
+	TokenCreated        = "token.created"
+	TokenRevoked        = "token.revoked"
+	CallRefused         = "call.refused"
+	CallStarted         = "call.started"
+	CallFinished        = "call.finished"
+)
+
+// The outcomes of a call.
+const (
+	OutcomeOK        = "ok"
+	OutcomeToolError = "tool_error"
+	OutcomeTooLarge  = "result_too_large"
+	OutcomeNotRun    = "not_run"
+	OutcomeUnknown   = "unknown"
+)
+
+// Event is one record. Without a Time, it gets the database's. Its text must be
+// free of NUL.
+type Event = policyv1.AuditEvent
+
+// Append adds records in the name of ctx's principal. q may be a transaction.
+func Append(ctx context.Context, q *store.Queries, events ...*Event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	rows := make([]row, len(events))
+	for i, event := range events {
+		var err error
+		if rows[i], err = newRow(ctx, event); err != nil {
+			return err
+		}
+	}
+	_, err := insert(ctx, q, rows)
+	return err
+}
+
+// row is a record as it is stored.
+type row struct {
+	store.Audit
+	// requestKey, if set, must be unclaimed for the record to be written.
+	requestKey []byte
+}
+
+var detailsFormat = protojson.MarshalOptions{UseProtoNames: true}
+
+// newRow takes the event apart: the caller must not use it again.
+func newRow(ctx context.Context, e *Event) (row, error) {
+	by := auth.From(ctx)
+	r := row{Audit: store.Audit{
+		Type: e.GetType(), Principal: by.Name, TokenID: by.TokenID,
+		UserID: e.GetUserId(), BotID: e.GetBotId(), ServerID: e.GetServerId(), CallID: e.GetCallId(),
+	}}
+	if e.GetTime() != nil {
+		r.Time = e.GetTime().AsTime()
+	}
+	e.Time, e.Type, e.UserId, e.BotId, e.ServerId, e.CallId = nil, "", "", "", "", ""
+	var err error
+	r.Details, err = detailsFormat.Marshal(e)
+	return r, err
+}
+
+// insert reports, for each row, whether it was written.
+func insert(ctx context.Context, q *store.Queries, rows []row) ([]bool, error) {
+	n := len(rows)
+	p := store.AppendAuditParams{
+		Times: make([]time.Time, n), Types: make([]string, n), Principals: make([]string, n), TokenIds: make([]string, n),
+		UserIds: make([]string, n), BotIds: make([]string, n), ServerIds: make([]string, n), CallIds: make([]string, n),
+		Details: make([]string, n), RequestKeys: make([][]byte, n),
+	}
+	for i, r := range rows {
+		p.Times[i], p.Types[i], p.Principals[i], p.TokenIds[i], p.UserIds[i] = r.Time, r.Type, r.Principal, r.TokenID, r.UserID
+		p.BotIds[i], p.ServerIds[i], p.CallIds[i], p.Details[i], p.RequestKeys[i] = r.BotID, r.ServerID, r.CallID, string(r.Details), r.requestKey
+	}
+	claimed, err := q.AppendAudit(ctx, p)
+	written := make([]bool, n)
+	for i, r := range rows {
+		written[i] = r.requestKey == nil || slices.Contains(claimed, r.CallID)
+	}
+	return written, err
+}

@@ -1,0 +1,106 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/toolcrib/toolcrib/internal/page"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+type position struct {
+	Time time.Time
+	ID   int64
+}
+
+// chunk bounds memory, since a record with its arguments can be large.
+const chunk = 100
+
+var endOfTime = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// List returns a page of the trail, newest first.
+func (t *Trail) List(ctx context.Context, req *policyv1.ListAuditEventsRequest) (*policyv1.ListAuditEventsResponse, error) {
+	p, err := page.Open[position](req)
+	if err != nil {
+		return nil, err
+	}
+	t.Flush()
+	filter := store.AuditBeforeParams{
+		BeforeTime: p.After.Time, BeforeID: p.After.ID, StartTime: req.GetStartTime().AsTime(),
+		Type: req.GetType(), Principal: req.GetPrincipal(), TokenID: req.GetTokenId(), UserID: req.GetUserId(),
+		BotID: req.GetBotId(), ServerID: req.GetServerId(), CallID: req.GetCallId(),
+	}
+	if p.First {
+		if filter.BeforeTime = endOfTime; req.GetEndTime() != nil {
+			filter.BeforeTime = req.GetEndTime().AsTime()
+		}
+	}
+
+	resp := &policyv1.ListAuditEventsResponse{}
+	err = t.store.Snapshot(ctx, func(q *store.Queries) error {
+		for {
+			filter.MaxRows = min(chunk, p.Limit())
+			rows, err := q.AuditBefore(ctx, filter)
+			if err != nil {
+				return err
+			}
+			events, err := describe(ctx, q, rows)
+			if err != nil {
+				return err
+			}
+			for i, event := range events {
+				filter.BeforeTime, filter.BeforeID = rows[i].Time, rows[i].ID
+				if !p.Add(position{rows[i].Time, rows[i].ID}, event) {
+					return nil
+				}
+				resp.Events = append(resp.Events, event)
+			}
+			if len(rows) < int(filter.MaxRows) {
+				return nil
+			}
+		}
+	})
+	resp.NextPageToken = p.Token()
+	return resp, err
+}
+
+// During a rolling upgrade, a newer replica may have written fields we lack.
+var detailsReader = protojson.UnmarshalOptions{DiscardUnknown: true}
+
+func describe(ctx context.Context, q *store.Queries, rows []store.Audit) ([]*Event, error) {
+	var started []string
+	for _, r := range rows {
+		if r.Type == CallStarted {
+			started = append(started, r.CallID)
+		}
+	}
+	finished, err := q.CallOutcomes(ctx, started)
+	if err != nil {
+		return nil, err
+	}
+	outcomes := map[string]string{}
+	for _, call := range finished {
+		outcomes[call.CallID] = call.Outcome
+	}
+
+	events := make([]*Event, len(rows))
+	for i, r := range rows {
+		e := &Event{}
+		if err := detailsReader.Unmarshal(r.Details, e); err != nil {
+			return nil, err
+		}
+		e.Id, e.Time, e.Type, e.Principal, e.TokenId = strconv.FormatInt(r.ID, 10), timestamppb.New(r.Time), r.Type, r.Principal, r.TokenID
+		e.UserId, e.BotId, e.ServerId, e.CallId = r.UserID, r.BotID, r.ServerID, r.CallID
+		if r.Type == CallStarted {
+			e.Outcome = cmp.Or(outcomes[r.CallID], OutcomeUnknown)
+		}
+		events[i] = e
+	}
+	return events, nil
+}

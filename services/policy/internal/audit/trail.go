@@ -1,0 +1,88 @@
+package audit
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/batch"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+const (
+	// laterDelay is how long outcomes wait for others to share their commit.
+	laterDelay   = 20 * time.Millisecond
+	flushTimeout = 10 * time.Second
+)
+
+// Trail writes the records that belong to no transaction, and reads the trail.
+type Trail struct {
+	store   *store.Store
+	commits *batch.Group[row, bool]
+
+	// flushing makes Flush wait for a write that is already under way.
+	flushing sync.Mutex
+	mu       sync.Mutex
+	later    []row
+}
+
+// NewTrail returns a Trail. Flush it before closing the store.
+func NewTrail(db *store.Store) *Trail {
+	return &Trail{store: db, commits: batch.New(func(ctx context.Context, rows []row) ([]bool, error) {
+		return insert(ctx, db.Queries, rows)
+	})}
+}
+
+// Commit writes a record durably, sharing the commit with concurrent ones. With
+// a requestKey it also claims that key for the record's call; if another call
+// holds it, nothing is written. It sees the write through even if ctx ends.
+func (t *Trail) Commit(ctx context.Context, event *Event, requestKey []byte) (written bool, err error) {
+	r, err := newRow(ctx, event)
+	if err != nil {
+		return false, err
+	}
+	r.requestKey = requestKey
+	return t.commits.Do(context.WithoutCancel(ctx), r)
+}
+
+// Refusal records that something was refused. The refusal stands whether or not
+// that works.
+func (t *Trail) Refusal(ctx context.Context, event *Event) {
+	if _, err := t.Commit(ctx, event, nil); err != nil {
+		slog.ErrorContext(ctx, "cannot audit a refusal", "error", err)
+	}
+}
+
+// Later writes a call's outcome within moments. If that fails, or the replica
+// dies first, the call reads as unknown.
+func (t *Trail) Later(ctx context.Context, event *Event) {
+	r, err := newRow(ctx, event)
+	if err != nil {
+		slog.ErrorContext(ctx, "cannot record a call's outcome", "error", err)
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.later = append(t.later, r); len(t.later) == 1 {
+		time.AfterFunc(laterDelay, t.Flush)
+	}
+}
+
+// Flush writes what Later is holding.
+func (t *Trail) Flush() {
+	t.flushing.Lock()
+	defer t.flushing.Unlock()
+	t.mu.Lock()
+	rows := t.later
+	t.later = nil
+	t.mu.Unlock()
+	if len(rows) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	if _, err := insert(ctx, t.store.Queries, rows); err != nil {
+		slog.Error("cannot record the outcomes of calls; they will read as unknown", "calls", len(rows), "error", err)
+	}
+}

@@ -1,0 +1,200 @@
+// Package call carries out a bot's call: resolve, decide, audit, act.
+//
+// The audit record is committed before the catalog is asked to call the tool.
+// The call is tried again only after the catalog has said that it sent nothing.
+package call
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/size"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// Options are the operator's settings for calls.
+type Options struct {
+	MaxArgumentsBytes size.Bytes `default:"4MiB" help:"Largest arguments of a call."`
+	MaxJSONDepth      int        `name:"max-json-depth" default:"128" help:"Deepest nesting in a call's arguments."`
+	AuditArguments    bool       `help:"Store calls' arguments on the audit trail, where every viewer can read them."`
+}
+
+const (
+	maxDecisions        = 3
+	maxAuditedArguments = 1 << 20
+	releaseTimeout      = 5 * time.Second
+)
+
+// Caller calls tools for bots.
+type Caller struct {
+	Options
+	Store   *store.Store
+	Catalog *catalog.Client
+	Decider *decide.Decider
+	Trail   *audit.Trail
+}
+
+// attempt is one decision, and the call that may follow from it.
+type attempt struct {
+	id        string
+	req       *policyv1.CallToolRequest
+	subject   decide.Subject
+	arguments string
+	decision  decide.Decision
+}
+
+// Call calls a tool on behalf of ctx's principal.
+func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest) (*policyv1.CallToolResponse, error) {
+	a := attempt{id: newCallID(), req: req}
+	var err error
+	if a.subject, err = Subject(ctx, req.GetBotId(), req.GetUserId()); err == nil {
+		a.arguments, err = c.arguments(req)
+	}
+	if err != nil {
+		return nil, c.refuse(ctx, a, err)
+	}
+	for try := 1; ; try++ {
+		a.decision, err = c.Decider.Decide(ctx, decide.Question{
+			Subject: a.subject, Kind: store.KindMCP, Ref: req.GetTool(),
+			Arguments: a.arguments, ExpectedDigest: req.GetExpectedDigest(), Cached: try == 1,
+		})
+		if err == nil && a.decision.Refusal != nil {
+			err = a.decision.Refusal
+		}
+		if err != nil {
+			return nil, c.refuse(ctx, a, err)
+		}
+		resp, err := c.act(ctx, a)
+		reason := apierr.ReasonOf(err)
+		if outdated := reason == apierr.DigestMismatch || reason == apierr.ServerNotFound; !outdated || try == maxDecisions {
+			return resp, err
+		}
+		a.id = newCallID()
+	}
+}
+
+// Ids that rise with time keep the index on them compact.
+func newCallID() string { return uuid.Must(uuid.NewV7()).String() }
+
+func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse, error) {
+	requestKey := a.requestKey()
+	written, err := c.Trail.Commit(ctx, c.withArguments(a, a.event(audit.CallStarted)), requestKey)
+	if err != nil {
+		// The commit may have gone through all the same.
+		c.releaseRequest(ctx, a)
+		return nil, apierr.DatabaseUnavailable.Errorf("the call could not be put on the audit trail, so the tool was not called; try again").Because(err)
+	}
+	if !written {
+		duplicate := apierr.DuplicateCall.Errorf("a call with this request_id may have run already; to call again, use a new one")
+		if earlier, err := c.Store.RequestCall(ctx, requestKey); err == nil {
+			duplicate = duplicate.With("earlier_call_id", earlier)
+		}
+		return nil, c.refuse(ctx, a, duplicate)
+	}
+
+	result, err := c.Catalog.Invoke(ctx, &catalogv1.InvokeToolRequest{
+		ServerUid: a.decision.Server.GetUid(), Name: a.decision.Tool.GetName(), Digest: a.decision.Tool.GetDigest(),
+		ArgumentsJson: a.arguments, BotUid: a.decision.BotUID.String(), UserId: a.subject.User,
+	})
+	finished := a.event(audit.CallFinished)
+	defer c.Trail.Later(ctx, finished)
+	if failure := apierr.As(err); failure != nil {
+		finished.Reason, finished.Message, finished.Outcome = string(failure.Reason), failure.Message, outcomeOf(failure.Reason)
+		if finished.GetOutcome() == audit.OutcomeNotRun {
+			c.releaseRequest(ctx, a)
+		}
+		return nil, failure.With("call_id", a.id)
+	}
+	resp := respond(a.id, result, int(a.req.GetMaxResultBytes()))
+	finished.Outcome, finished.ResultDigest, finished.ResultSize = audit.OutcomeOK, digest(result), int32(len(result))
+	if resp.GetIsError() {
+		finished.Outcome = audit.OutcomeToolError
+	}
+	return resp, nil
+}
+
+// outcomeOf takes a reason that it does not know to mean that the tool may have run.
+func outcomeOf(reason apierr.Reason) string {
+	switch reason {
+	case apierr.ResultTooLarge:
+		return audit.OutcomeTooLarge
+	case apierr.DigestMismatch, apierr.ServerNotFound, apierr.ServerDisabled, apierr.MCPToolUnknown, apierr.NeedsAuthorization,
+		apierr.SealingKeyMissing, apierr.Overloaded, apierr.UpstreamUnavailable, apierr.CatalogUnavailable:
+		return audit.OutcomeNotRun
+	default:
+		return audit.OutcomeUnknown
+	}
+}
+
+func (a attempt) requestKey() []byte {
+	if a.req.GetRequestId() == "" {
+		return nil
+	}
+	key := sha256.Sum256(append(a.decision.BotUID[:], a.req.GetRequestId()...))
+	return key[:]
+}
+
+// releaseRequest lets the request id of a call that did not run be used again.
+func (c *Caller) releaseRequest(ctx context.Context, a attempt) {
+	if key := a.requestKey(); key != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+		defer cancel()
+		if err := c.Store.ReleaseRequest(ctx, key, a.id); err != nil {
+			slog.WarnContext(ctx, "cannot release a request id; repeating it will be DUPLICATE_CALL", "call_id", a.id, "error", err)
+		}
+	}
+}
+
+// refuse audits a refusal and returns it. Other errors are the database's or
+// the caller's own cancellation, and pass through.
+func (c *Caller) refuse(ctx context.Context, a attempt, err error) error {
+	refusal := apierr.As(err)
+	if refusal == nil {
+		return err
+	}
+	e := c.withArguments(a, a.event(audit.CallRefused))
+	e.Reason, e.Message = string(refusal.Reason), refusal.Message
+	c.Trail.Refusal(ctx, e)
+	// A copy, since calls that shared a question to the catalog share its error.
+	own := *refusal
+	own.Metadata = maps.Clone(own.Metadata)
+	return own.With("call_id", a.id)
+}
+
+func (a attempt) event(eventType string) *audit.Event {
+	ref := a.decision.Ref.String()
+	if a.decision.Ref.Name == toolref.Wildcard || a.decision.Ref.Name == "" {
+		ref = a.req.GetTool()
+	}
+	return &audit.Event{
+		Type: eventType, CallId: a.id, RequestId: clean.Text(a.req.GetRequestId()),
+		BotId: clean.Text(a.subject.BotID), UserId: clean.Text(a.subject.User),
+		ServerId: a.decision.Ref.Server, ServerUid: a.decision.Server.GetUid(), Ref: clean.Text(ref), ToolDigest: a.decision.Tool.GetDigest(),
+	}
+}
+
+func (c *Caller) withArguments(a attempt, e *audit.Event) *audit.Event {
+	if a.arguments != "" {
+		e.ArgumentsDigest, e.ArgumentsSize = digest(a.arguments), int32(len(a.arguments))
+	}
+	if c.AuditArguments {
+		e.ArgumentsJson = clean.Cut(a.arguments, maxAuditedArguments)
+	}
+	return e
+}
+
+func digest(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }

@@ -1,0 +1,65 @@
+package catalog
+
+import (
+	"math"
+	"sync"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"google.golang.org/protobuf/proto"
+)
+
+// overhead is roughly what a tool or a list takes beyond its text.
+const overhead = 256
+
+// cache keeps the lists used most recently, up to a number of bytes.
+type cache struct {
+	mu    sync.Mutex
+	room  int
+	lists *simplelru.LRU[uuid.UUID, cached]
+}
+
+type cached struct {
+	list  *List
+	bytes int
+}
+
+func newCache(bytes int) *cache {
+	c := &cache{room: bytes}
+	// It fails only for a size below one.
+	c.lists, _ = simplelru.NewLRU(math.MaxInt, func(_ uuid.UUID, old cached) { c.room += old.bytes })
+	return c
+}
+
+func (c *cache) get(uid uuid.UUID) *List {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry, _ := c.lists.Get(uid)
+	return entry.list
+}
+
+func (c *cache) put(uid uuid.UUID, list *List) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry, ok := c.lists.Peek(uid)
+	if !ok || entry.list.Version != list.Version {
+		c.lists.Remove(uid)
+		entry.bytes = overhead
+		for _, tool := range list.Tools {
+			entry.bytes += proto.Size(tool) + overhead
+		}
+		c.room -= entry.bytes
+	}
+	c.lists.Add(uid, cached{list, entry.bytes})
+	// The newest stays even if it is too large: without it, every call to its
+	// server would fetch it whole.
+	for c.room < 0 && c.lists.Len() > 1 {
+		c.lists.RemoveOldest()
+	}
+}
+
+func (c *cache) drop(uid uuid.UUID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lists.Remove(uid)
+}

@@ -1,0 +1,149 @@
+// Package condition compiles and evaluates the CEL conditions on grants.
+//
+// A condition that cannot be evaluated, for whatever reason, is not met.
+package condition
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/ext"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+)
+
+const (
+	costLimit = 1_000_000
+	cacheSize = 4096
+)
+
+// Facts are what a condition may read, beside the arguments.
+type Facts struct {
+	Server, Tool, Effect string
+	BotID                string
+	BotLabels            map[string]string
+	User                 string
+	Now                  time.Time
+}
+
+// Result is the outcome of a condition.
+type Result int
+
+// The results, from worst to best.
+const (
+	NotMet Result = iota
+	// NeedsArguments is the result when it depends on arguments that are absent.
+	NeedsArguments
+	Met
+)
+
+// Each field is a variable of its own, so that a misspelt one does not compile.
+var env = sync.OnceValues(func() (*cel.Env, error) {
+	return cel.NewEnv(
+		cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable("tool.server", cel.StringType),
+		cel.Variable("tool.name", cel.StringType),
+		cel.Variable("tool.effect", cel.StringType),
+		cel.Variable("bot.id", cel.StringType),
+		cel.Variable("bot.labels", cel.MapType(cel.StringType, cel.StringType)),
+		cel.Variable("user", cel.StringType),
+		cel.Variable("now", cel.TimestampType),
+		cel.CrossTypeNumericComparisons(true),
+		cel.DefaultUTCTimeZone(true),
+		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
+		// Pinned, so that an upgrade cannot change what a stored condition means.
+		ext.Strings(ext.StringsVersion(5)),
+	)
+})
+
+type program struct {
+	cel.Program
+	readsArguments bool
+}
+
+// It fails only for a size below one.
+var programs, _ = lru.New[string, program](cacheSize)
+
+// Check returns INVALID_CONDITION unless source compiles. Empty is no condition.
+func Check(source string) error {
+	if source == "" {
+		return nil
+	}
+	if _, err := compile(source); err != nil {
+		return apierr.InvalidCondition.Errorf("the condition does not compile (it may read args, tool.server, tool.name, "+
+			"tool.effect, bot.id, bot.labels, user and now): %v", err)
+	}
+	return nil
+}
+
+func compile(source string) (program, error) {
+	if p, ok := programs.Get(source); ok {
+		return p, nil
+	}
+	e, err := env()
+	if err != nil {
+		return program{}, err
+	}
+	ast, issues := e.Compile(source)
+	if issues.Err() != nil {
+		var problems []string
+		for _, issue := range issues.Errors() {
+			problems = append(problems, fmt.Sprintf("%d:%d: %s", issue.Location.Line(), issue.Location.Column()+1, issue.Message))
+		}
+		return program{}, errors.New(strings.Join(problems, "; "))
+	}
+	if t := ast.OutputType(); t != cel.BoolType && t != cel.DynType {
+		return program{}, fmt.Errorf("it gives a %s, not a bool", t)
+	}
+	var p program
+	for _, reference := range ast.NativeRep().ReferenceMap() {
+		p.readsArguments = p.readsArguments || strings.TrimPrefix(reference.Name, ".") == "args"
+	}
+	if p.Program, err = e.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptPartialEval)); err != nil {
+		return program{}, err
+	}
+	programs.Add(source, p)
+	return p, nil
+}
+
+// Eval evaluates a condition. args may be nil. The only error is that the
+// arguments are ones a condition cannot be trusted with.
+func Eval(source string, facts Facts, args *Arguments) (Result, error) {
+	if source == "" {
+		return Met, nil
+	}
+	p, err := compile(source)
+	if err != nil {
+		return NotMet, nil //nolint:nilerr // It compiled when it was stored; if it no longer does, it is not met.
+	}
+	vars := map[string]any{
+		"tool.server": facts.Server, "tool.name": facts.Tool, "tool.effect": facts.Effect,
+		"bot.id": facts.BotID, "bot.labels": facts.BotLabels, "user": facts.User, "now": facts.Now,
+	}
+	var unknown []*cel.AttributePatternType
+	if args == nil {
+		unknown = append(unknown, cel.AttributePattern("args"))
+	} else if p.readsArguments {
+		if vars["args"], err = args.value(); err != nil {
+			return NotMet, err
+		}
+	}
+	activation, err := cel.PartialVars(vars, unknown...)
+	if err != nil {
+		return NotMet, err
+	}
+	switch out, _, _ := p.Eval(activation); {
+	case out == types.True:
+		return Met, nil
+	case out != nil && types.IsUnknown(out):
+		return NeedsArguments, nil
+	default:
+		return NotMet, nil
+	}
+}

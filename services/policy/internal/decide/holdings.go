@@ -1,0 +1,113 @@
+package decide
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// holdings is policy's side of many cases, read at one moment.
+type holdings struct {
+	now time.Time
+	// byBot holds each bot's grants in order of kind and ref.
+	byBot     map[uuid.UUID][]store.HeldGrant
+	byRef     map[grantKey][]store.HeldGrant
+	servers   map[uuid.UUID]store.Server
+	blocked   map[toolKey]bool
+	approvals map[toolKey]string
+}
+
+type grantKey struct {
+	bot, server uuid.UUID
+	kind, ref   string
+}
+
+type toolKey struct {
+	server uuid.UUID
+	name   string
+}
+
+// readHoldings reads the grants that pass a filter, and the restrictions on
+// their servers and on any others given.
+func readHoldings(ctx context.Context, q *store.Queries, filter store.HeldGrantsParams, others ...uuid.UUID) (*holdings, error) {
+	h := &holdings{
+		byBot: map[uuid.UUID][]store.HeldGrant{}, byRef: map[grantKey][]store.HeldGrant{},
+		servers: map[uuid.UUID]store.Server{}, blocked: map[toolKey]bool{}, approvals: map[toolKey]string{},
+	}
+	grants, err := q.HeldGrants(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	uids := map[uuid.UUID]bool{}
+	for _, g := range grants {
+		key := grantKey{g.HolderUID, g.ServerUID.UUID, g.Kind, g.Ref}
+		h.byBot[g.HolderUID], h.byRef[key] = append(h.byBot[g.HolderUID], g), append(h.byRef[key], g)
+		uids[g.ServerUID.UUID] = true
+	}
+	if h.now, err = q.Now(ctx); err != nil {
+		return nil, err
+	}
+	return h, h.readRestrictions(ctx, q, slices.AppendSeq(others, maps.Keys(uids)))
+}
+
+func (h *holdings) readRestrictions(ctx context.Context, q *store.Queries, uids []uuid.UUID) error {
+	servers, err := q.Servers(ctx, uids)
+	if err != nil {
+		return err
+	}
+	var underReview []uuid.UUID
+	for _, s := range servers {
+		if h.servers[s.UID] = s; s.Review {
+			underReview = append(underReview, s.UID)
+		}
+	}
+	blocks, err := q.Blocks(ctx, uids)
+	for _, b := range blocks {
+		h.blocked[toolKey{b.ServerUID, b.Name}] = true
+	}
+	if err != nil || len(underReview) == 0 {
+		return err
+	}
+	approvals, err := q.ApprovedDigests(ctx, underReview)
+	for _, a := range approvals {
+		h.approvals[toolKey{a.ServerUID, a.Name}] = a.Digest
+	}
+	return err
+}
+
+func (h *holdings) serverUIDs() []uuid.UUID { return slices.Collect(maps.Keys(h.servers)) }
+
+// caseOf returns the case for something other than a tool, and its grants.
+func (h *holdings) caseOf(bot store.Holder, kind, ref string) (Case, []store.HeldGrant) {
+	grants := h.byRef[grantKey{bot: bot.UID, kind: kind, ref: ref}]
+	return h.newCase(bot, grants), grants
+}
+
+// toolCase returns the case for one name on a server that exists, and its grants.
+func (h *holdings) toolCase(bot store.Holder, uid uuid.UUID, list *catalog.List, name string) (Case, []store.HeldGrant) {
+	ref := toolref.Ref{Server: list.Server.GetId(), Name: name}
+	grants := h.byRef[grantKey{bot.UID, uid, store.KindMCP, ref.String()}]
+	if name != toolref.Wildcard {
+		grants = slices.Concat(grants, h.byRef[grantKey{bot.UID, uid, store.KindMCP, ref.All().String()}])
+	}
+	c := h.newCase(bot, grants)
+	c.Server, c.Tool = list.Server, list.Tool(name)
+	server, tool := h.servers[uid], toolKey{uid, name}
+	c.Restrictions = Restrictions{server.Quarantined, h.blocked[tool], server.Review, h.approvals[tool]}
+	return c, grants
+}
+
+func (h *holdings) newCase(bot store.Holder, grants []store.HeldGrant) Case {
+	c := Case{Bot: Bot{bot.UID, bot.ID, bot.Labels, bot.Disabled}, Now: h.now}
+	for _, g := range grants {
+		c.Grants = append(c.Grants, Terms{g.Expired, g.Condition, g.ProfileCondition})
+	}
+	return c
+}

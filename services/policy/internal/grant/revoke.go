@@ -1,0 +1,90 @@
+package grant
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+const maxRemaining = 500
+
+// RevokeOne revokes a grant and says what still covers its ref.
+func (gs *Grants) RevokeOne(ctx context.Context, req *policyv1.RevokeGrantRequest) (*policyv1.RevokeGrantResponse, error) {
+	g := &policyv1.Grant{BotId: req.GetBotId(), ProfileId: req.GetProfileId(), Kind: req.GetKind(), Ref: req.GetRef()}
+	resp := &policyv1.RevokeGrantResponse{}
+	err := gs.Store.Tx(ctx, func(q *store.Queries) error {
+		revoked, err := Revoke(ctx, q, []*policyv1.Grant{g})
+		if err != nil {
+			return err
+		}
+		resp.Revoked = len(revoked) > 0
+		resp.RemainingGrants, err = remaining(ctx, q, g)
+		return err
+	})
+	return resp, err
+}
+
+// RevokeAll revokes all of the grants or none, and returns those that existed.
+func (gs *Grants) RevokeAll(ctx context.Context, grants []*policyv1.Grant, dryRun bool) (revoked []*policyv1.Grant, err error) {
+	err = gs.Store.TxOrDryRun(ctx, dryRun, func(q *store.Queries) (err error) {
+		revoked, err = Revoke(ctx, q, grants)
+		return err
+	})
+	return revoked, err
+}
+
+// Revoke deletes grants in a transaction, whichever server uid they were made
+// for. It locks no server, so a removal under way cannot hold it up.
+func Revoke(ctx context.Context, q *store.Queries, grants []*policyv1.Grant) ([]*policyv1.Grant, error) {
+	names := make([]name, len(grants))
+	for i, g := range grants {
+		names[i] = holderOf(g)
+	}
+	holders, err := lockHolders(ctx, q, names)
+	if err != nil {
+		return nil, err
+	}
+	var k keys
+	for i, g := range grants {
+		if holders[names[i]] == uuid.Nil {
+			return nil, holder.NotFound(names[i].kind, names[i].id)
+		}
+		k.add(holders[names[i]], Kind(g.GetKind()), g.GetRef())
+	}
+	rows, err := q.RevokeGrants(ctx, k.holders, k.kinds, k.refs)
+	if err != nil {
+		return nil, err
+	}
+	revoked, events := make([]*policyv1.Grant, len(rows)), make([]*audit.Event, len(rows))
+	for i, row := range rows {
+		revoked[i], events[i] = brief(row), Event(audit.GrantRevoked, row)
+	}
+	return revoked, audit.Append(ctx, q, events...)
+}
+
+func remaining(ctx context.Context, q *store.Queries, g *policyv1.Grant) ([]*policyv1.Grant, error) {
+	by, err := q.Holder(ctx, holderOf(g).kind, holderOf(g).id)
+	if err != nil {
+		return nil, err
+	}
+	filter := store.HeldGrantsParams{HolderUids: []uuid.UUID{by.UID}, Kind: Kind(g.GetKind()), Refs: []string{g.GetRef()}}
+	if ref, ok := toolref.Parse(g.GetRef()); ok && ref == ref.All() {
+		filter.Refs, filter.Prefix = nil, ref.Server+"/"
+	} else if ok {
+		filter.Refs = append(filter.Refs, ref.All().String())
+	}
+	held, err := q.HeldGrants(ctx, filter)
+	var grants []*policyv1.Grant
+	for _, h := range held {
+		if !h.Expired && len(grants) < maxRemaining {
+			grants = append(grants, DescribeHeld(by, h))
+		}
+	}
+	return grants, err
+}

@@ -1,0 +1,123 @@
+package holder
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"regexp"
+	"strings"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/batch"
+	"github.com/toolcrib/toolcrib/internal/page"
+	"github.com/toolcrib/toolcrib/internal/wire"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+const tokenIDLength = 16
+
+var tokenForm = regexp.MustCompile(`^` + auth.BotTokenPrefix + `([a-z2-7]{16})_[A-Z2-7]+$`)
+
+// Tokens issues and verifies bots' own tokens. Verifying reads the database
+// every time, so that a revocation holds at once on every replica.
+type Tokens struct {
+	store   *store.Store
+	lookups *batch.Group[string, store.TokensToVerifyRow]
+}
+
+// NewTokens returns a Tokens.
+func NewTokens(db *store.Store) *Tokens {
+	return &Tokens{db, batch.New(func(ctx context.Context, ids []string) ([]store.TokensToVerifyRow, error) {
+		rows, err := db.TokensToVerify(ctx, ids)
+		byID := make(map[string]store.TokensToVerifyRow, len(rows))
+		for _, row := range rows {
+			byID[row.ID] = row
+		}
+		answers := make([]store.TokensToVerifyRow, len(ids))
+		for i, id := range ids {
+			answers[i] = byID[id]
+		}
+		return answers, err
+	})}
+}
+
+// Verify returns the principal that a bot token stands for.
+func (t *Tokens) Verify(ctx context.Context, token string) (auth.Principal, error) {
+	var row store.TokensToVerifyRow
+	if match := tokenForm.FindStringSubmatch(token); match != nil {
+		var err error
+		if row, err = t.lookups.Do(ctx, match[1]); err != nil {
+			return auth.Principal{}, err
+		}
+	}
+	switch {
+	case subtle.ConstantTimeCompare([]byte(row.Hash), []byte(auth.HashToken(token))) != 1:
+		return auth.Principal{}, apierr.Unauthenticated.Errorf("the bot token is not known; an admin can issue one with CreateBotToken")
+	case row.Revoked:
+		return auth.Principal{}, apierr.Unauthenticated.Errorf("the bot token %s has been revoked", row.ID)
+	case row.Expired:
+		return auth.Principal{}, apierr.Unauthenticated.Errorf("the bot token %s has expired; an admin can issue another with CreateBotToken", row.ID)
+	}
+	return auth.Principal{Name: "bot:" + row.BotID, Role: auth.Bot, TokenID: row.ID, BotID: row.BotID, BotUID: row.BotUID.String()}, nil
+}
+
+// Create issues a token.
+func (t *Tokens) Create(ctx context.Context, req *policyv1.CreateBotTokenRequest) (*policyv1.CreateBotTokenResponse, error) {
+	id := strings.ToLower(rand.Text()[:tokenIDLength])
+	resp := &policyv1.CreateBotTokenResponse{TokenId: id, Token: auth.BotTokenPrefix + id + "_" + rand.Text()}
+	return resp, t.store.Tx(ctx, func(q *store.Queries) error {
+		bot, err := Lock(ctx, q, store.KindBot, req.GetBotId(), "", "")
+		if err != nil {
+			return err
+		}
+		expires, err := q.InsertToken(ctx, store.InsertTokenParams{
+			ID: id, BotUID: bot.UID, Hash: auth.HashToken(resp.GetToken()), CreatedBy: auth.From(ctx).Name, ExpiresAt: wire.Time(req.GetExpireTime()),
+		})
+		if err != nil {
+			return err
+		}
+		resp.ExpireTime = wire.Timestamp(&expires)
+		return audit.Append(ctx, q, &audit.Event{Type: audit.TokenCreated, BotId: bot.ID, Ref: id, ExpireTime: resp.GetExpireTime()})
+	})
+}
+
+// Revoke ends a token, and reports whether it had not been revoked already. A
+// whole token is taken for its id, since a leak is when that is what one has.
+func (t *Tokens) Revoke(ctx context.Context, id string) (revoked bool, err error) {
+	if match := tokenForm.FindStringSubmatch(id); match != nil {
+		id = match[1]
+	}
+	err = t.store.Tx(ctx, func(q *store.Queries) error {
+		rows, err := q.TokensToVerify(ctx, []string{id})
+		if err != nil {
+			return err
+		} else if len(rows) == 0 {
+			return apierr.TokenNotFound.Errorf("no bot token has that id; ListBotTokens shows those that exist")
+		}
+		changed, err := q.RevokeToken(ctx, id)
+		if revoked = changed > 0; err != nil || !revoked {
+			return err
+		}
+		return audit.Append(ctx, q, &audit.Event{Type: audit.TokenRevoked, BotId: rows[0].BotID, Ref: id})
+	})
+	return revoked, err
+}
+
+// List returns a page of tokens, without their secrets.
+func (t *Tokens) List(ctx context.Context, req *policyv1.ListBotTokensRequest) (*policyv1.ListBotTokensResponse, error) {
+	p, err := page.Open[string](req)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := t.store.TokensAfter(ctx, req.GetBotId(), p.After, p.Limit())
+	tokens := page.Fill(p, rows, func(row store.TokensAfterRow) (string, *policyv1.BotToken) {
+		return row.ID, &policyv1.BotToken{
+			TokenId: row.ID, BotId: row.BotID, CreatedBy: row.CreatedBy, CreateTime: wire.Timestamp(&row.CreatedAt),
+			ExpireTime: wire.Timestamp(&row.ExpiresAt), RevokeTime: wire.Timestamp(row.RevokedAt),
+		}
+	})
+	return &policyv1.ListBotTokensResponse{Tokens: tokens, NextPageToken: p.Token()}, err
+}

@@ -1,0 +1,117 @@
+// Package removal removes a server from both databases.
+//
+// The catalog's commit is the decision. Policy holds the server's row lock across
+// that one RPC and releases the grants in the same transaction. If policy's side
+// fails after the catalog has committed, the grants that remain name a uid that
+// is gone, so they allow nothing, and the catalog's server.deleted event has
+// Release finish the job. Grants are deleted on such evidence only, never
+// because a server is missing from a list.
+package removal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// Remover removes servers.
+type Remover struct {
+	Store    *store.Store
+	Catalog  *catalog.Client
+	Defaults store.Defaults
+}
+
+// Remove removes the server that a request names.
+func (r *Remover) Remove(ctx context.Context, req *policyv1.RemoveServerRequest) (*policyv1.RemoveServerResponse, error) {
+	uid, id, err := r.find(ctx, req)
+	if apierr.ReasonOf(err) == apierr.ServerNotFound && req.GetAllowMissing() {
+		return &policyv1.RemoveServerResponse{}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	released, err := r.remove(ctx, uid, id, req.GetDryRun())
+	return &policyv1.RemoveServerResponse{
+		Uid: uid.String(), ReleasedGrants: released.Grants, ReleasedCount: released.Count, BotIds: released.BotIDs,
+	}, err
+}
+
+func (r *Remover) find(ctx context.Context, req *policyv1.RemoveServerRequest) (uid uuid.UUID, id string, err error) {
+	if req.GetUid() == "" {
+		uid, err = r.Catalog.UID(ctx, req.GetServerId())
+		return uid, req.GetServerId(), err
+	}
+	uid = uuid.MustParse(req.GetUid())
+	known, err := r.Store.Servers(ctx, []uuid.UUID{uid})
+	if err != nil {
+		return uid, "", err
+	}
+	if len(known) > 0 {
+		id = known[0].ID
+	} else {
+		servers, err := r.Catalog.Resolve(ctx, &catalogv1.ResolveServersRequest{Uids: []string{req.GetUid()}})
+		if err != nil {
+			return uid, "", err
+		}
+		for id = range servers.UIDs {
+			break
+		}
+	}
+	if id == "" {
+		return uid, "", apierr.ServerNotFound.Errorf("no server has the uid %s", uid)
+	}
+	if cmp.Or(req.GetServerId(), id) != id {
+		return uid, "", apierr.InvalidArgument.Errorf("the uid %s is that of server %q, not of %q", uid, id, req.GetServerId())
+	}
+	return uid, id, nil
+}
+
+func (r *Remover) remove(ctx context.Context, uid uuid.UUID, id string, dryRun bool) (released grant.Released, err error) {
+	// Once begun, it is better finished than left to the follower.
+	ctx = context.WithoutCancel(ctx)
+	mayBeDeleted := false
+	err = r.Store.TxOrDryRun(ctx, dryRun, func(q *store.Queries) error {
+		server, err := q.LockServer(ctx, r.Defaults, uid, id)
+		if err != nil {
+			return err
+		}
+		var deleted *catalogv1.Event
+		if !dryRun {
+			deleted, err = r.Catalog.Delete(ctx, uid)
+			if mayBeDeleted = mayBeDeleted || err == nil || errors.Is(err, catalog.ErrMaybeDone); err != nil {
+				return err
+			}
+		}
+		released, err = Release(ctx, q, server, deleted)
+		return err
+	})
+	if err != nil && mayBeDeleted {
+		err = apierr.RemovalOutcomeUnknown.Errorf("server %q may have been removed; if it was, its grants allow nothing and will "+
+			"go by themselves. To be sure, call RemoveServer again with the uid %s", id, uid).With("uid", uid.String()).Because(err)
+	}
+	return released, err
+}
+
+// Release deletes all that policy holds about a locked server, once, in the
+// name of whoever deleted it at the catalog. deleted may be nil.
+func Release(ctx context.Context, q *store.Queries, server store.Server, deleted *catalogv1.Event) (grant.Released, error) {
+	if server.Removed {
+		return grant.Released{}, nil
+	}
+	if deleted != nil {
+		ctx = catalog.AsActor(ctx, deleted)
+	}
+	if err := q.MarkRemoved(ctx, server.UID); err != nil {
+		return grant.Released{}, err
+	}
+	return grant.Release(ctx, q, server.UID, &audit.Event{Type: audit.ServerRemoved, ServerId: server.ID, ServerUid: server.UID.String()})
+}

@@ -1,0 +1,105 @@
+package review
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// SetTrust says whether a server's tools need approval.
+func (d *Desk) SetTrust(ctx context.Context, req *policyv1.SetTrustRequest) (*policyv1.ServerPolicy, error) {
+	review := req.GetTrust() == policyv1.Trust_TRUST_REVIEW
+	if !req.GetApproveCurrent() {
+		return d.apply(ctx, req.GetServerId(), review, func(q *store.Queries, s *store.Server) error { return SetReview(ctx, q, s, review) })
+	}
+	uid, list, err := d.current(ctx, req.GetServerId())
+	if err != nil {
+		return nil, err
+	}
+	return d.applyTo(ctx, map[uuid.UUID]string{uid: req.GetServerId()}, uid, func(q *store.Queries, s *store.Server) error {
+		if _, err := approve(ctx, q, s, list.Tools); err != nil {
+			return err
+		}
+		return SetReview(ctx, q, s, review)
+	})
+}
+
+// SetReview sets the trust of a locked server, in a transaction.
+func SetReview(ctx context.Context, q *store.Queries, s *store.Server, review bool) error {
+	if s.Review == review {
+		return nil
+	}
+	s.Review = review
+	if err := q.SetReview(ctx, s.UID, review); err != nil {
+		return err
+	}
+	e := event(audit.TrustChanged, s)
+	e.Message = trust(review).String()
+	return audit.Append(ctx, q, e)
+}
+
+// Approve approves all of the definitions or none, and counts the new approvals.
+func (d *Desk) Approve(ctx context.Context, req *policyv1.ApproveToolsRequest) (approved int, err error) {
+	uid, list, err := d.current(ctx, req.GetServerId())
+	if err != nil {
+		return 0, err
+	}
+	var tools []*catalogv1.Tool
+	seen := map[string]bool{}
+	for _, asked := range req.GetTools() {
+		switch tool := list.Tool(asked.GetName()); {
+		case tool == nil:
+			return 0, apierr.MCPToolUnknown.Errorf("server %q does not list the tool %q, so nothing was approved", req.GetServerId(), asked.GetName())
+		case tool.GetDigest() != asked.GetDigest():
+			return 0, apierr.DigestMismatch.Errorf("%q no longer has that digest, so nothing was approved; read ListReviews again", tool.GetRef())
+		case !seen[tool.GetName()]:
+			seen[tool.GetName()], tools = true, append(tools, tool)
+		}
+	}
+	_, err = d.applyTo(ctx, map[uuid.UUID]string{uid: req.GetServerId()}, uid, func(q *store.Queries, s *store.Server) (err error) {
+		approved, err = approve(ctx, q, s, tools)
+		return err
+	})
+	return approved, err
+}
+
+// current returns the list that the catalog has stored, and does not refresh it:
+// that could approve a definition which nobody has had the chance to see.
+func (d *Desk) current(ctx context.Context, id string) (uuid.UUID, *catalog.List, error) {
+	uid, err := d.Catalog.UID(ctx, id)
+	if err != nil {
+		return uid, nil, err
+	}
+	lists, err := d.Catalog.Stored(ctx, []uuid.UUID{uid})
+	if err == nil && lists[uid] == nil {
+		err = apierr.ServerNotFound.Errorf("server %q has been removed", id)
+	}
+	return uid, lists[uid], err
+}
+
+func approve(ctx context.Context, q *store.Queries, s *store.Server, tools []*catalogv1.Tool) (int, error) {
+	p := store.ApproveParams{ServerUID: s.UID, ApprovedBy: auth.From(ctx).Name}
+	for _, tool := range tools {
+		p.Names, p.Digests = append(p.Names, tool.GetName()), append(p.Digests, tool.GetDigest())
+		p.Definitions = append(p.Definitions, tool.GetDefinitionJson())
+	}
+	rows, err := q.Approve(ctx, p)
+	if err != nil {
+		return 0, err
+	}
+	events := make([]*audit.Event, len(rows))
+	for i, row := range rows {
+		events[i] = event(audit.ToolApproved, s)
+		events[i].Ref, events[i].ToolDigest = toolref.Ref{Server: s.ID, Name: row.Name}.String(), row.Digest
+	}
+	return len(rows), audit.Append(ctx, q, events...)
+}

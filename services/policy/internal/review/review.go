@@ -1,0 +1,184 @@
+// Package review holds what admins decide about servers: trust, approvals,
+// blocks and quarantine.
+//
+// Whatever widens access resolves the server at the catalog. Whatever narrows it
+// applies to every unremoved row with that id, so it works with the catalog down.
+package review
+
+import (
+	"context"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+const (
+	// narrowWait is how long a restriction waits for a catalog that hangs.
+	narrowWait = time.Second
+	maxBlocked = 5000
+)
+
+// Desk takes admins' decisions about servers.
+type Desk struct {
+	Store    *store.Store
+	Catalog  *catalog.Client
+	Defaults store.Defaults
+}
+
+// change is applied to a locked server's row, which it keeps up to date.
+type change func(q *store.Queries, server *store.Server) error
+
+// apply resolves a server and changes it, returning its policy.
+func (d *Desk) apply(ctx context.Context, id string, narrows bool, fn change) (*policyv1.ServerPolicy, error) {
+	if !narrows {
+		uid, err := d.Catalog.UID(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		return d.applyTo(ctx, map[uuid.UUID]string{uid: id}, uid, fn)
+	}
+
+	// The catalog may know a server that the follower has yet to hear of.
+	brief, cancel := context.WithTimeout(ctx, narrowWait)
+	defer cancel()
+	uid, unresolved := d.Catalog.UID(brief, id)
+	known, err := d.Store.UnremovedServers(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	servers := map[uuid.UUID]string{}
+	for _, s := range known {
+		servers[s.UID] = id
+	}
+	if unresolved == nil {
+		servers[uid] = id
+	} else if len(servers) == 0 || apierr.ReasonOf(unresolved) == apierr.ServerNotFound {
+		return nil, unresolved
+	}
+	return d.applyTo(ctx, servers, uid, fn)
+}
+
+// applyTo changes each of the servers, and describes the live one if it is known.
+func (d *Desk) applyTo(ctx context.Context, servers map[uuid.UUID]string, live uuid.UUID, fn change) (policy *policyv1.ServerPolicy, err error) {
+	err = d.Store.Tx(ctx, func(q *store.Queries) error {
+		rows, err := q.LockServers(ctx, d.Defaults, servers)
+		if err != nil {
+			return err
+		}
+		var shown *store.Server
+		for i := range rows {
+			if rows[i].Removed {
+				continue
+			}
+			if err := fn(q, &rows[i]); err != nil {
+				return err
+			}
+			if shown == nil || rows[i].UID == live {
+				shown = &rows[i]
+			}
+		}
+		if shown == nil {
+			return apierr.ServerNotFound.Errorf("server %q has been removed", rows[0].ID)
+		}
+		policy, err = describe(ctx, q, *shown)
+		return err
+	})
+	return policy, err
+}
+
+// Get returns a server's policy. With the catalog down, it answers if the id can
+// mean only one row.
+func (d *Desk) Get(ctx context.Context, id string) (*policyv1.ServerPolicy, error) {
+	uid, unresolved := d.Catalog.UID(ctx, id)
+	known, err := d.Store.UnremovedServers(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if apierr.ReasonOf(unresolved) == apierr.CatalogUnavailable && len(known) == 1 {
+		uid = known[0].UID
+	} else if unresolved != nil {
+		return nil, unresolved
+	}
+	server := d.Defaults.Server(uid, id)
+	for _, s := range known {
+		if s.UID == uid {
+			server = s
+		}
+	}
+	return describe(ctx, d.Store.Queries, server)
+}
+
+func describe(ctx context.Context, q *store.Queries, s store.Server) (*policyv1.ServerPolicy, error) {
+	policy := &policyv1.ServerPolicy{
+		ServerId: s.ID, ServerUid: s.UID.String(), Trust: trust(s.Review), Quarantined: s.Quarantined, QuarantineReason: s.QuarantineReason,
+	}
+	blocks, err := q.Blocks(ctx, []uuid.UUID{s.UID})
+	for _, b := range blocks[:min(len(blocks), maxBlocked)] {
+		policy.BlockedTools = append(policy.BlockedTools, b.Name)
+	}
+	return policy, err
+}
+
+func trust(review bool) policyv1.Trust {
+	if review {
+		return policyv1.Trust_TRUST_REVIEW
+	}
+	return policyv1.Trust_TRUST_AUTO
+}
+
+func event(eventType string, s *store.Server) *audit.Event {
+	return &audit.Event{Type: eventType, ServerId: s.ID, ServerUid: s.UID.String()}
+}
+
+// SetQuarantine stops or resumes all calls to a server.
+func (d *Desk) SetQuarantine(ctx context.Context, req *policyv1.SetQuarantineRequest) (*policyv1.ServerPolicy, error) {
+	return d.apply(ctx, req.GetServerId(), req.GetQuarantined(), func(q *store.Queries, s *store.Server) error {
+		e, kept := event(audit.ServerUnquarantined, s), ""
+		if e.Reason = req.GetReason(); req.GetQuarantined() {
+			e.Type, kept = audit.ServerQuarantined, req.GetReason()
+		}
+		if s.Quarantined == req.GetQuarantined() && s.QuarantineReason == kept {
+			return nil
+		}
+		s.Quarantined, s.QuarantineReason = req.GetQuarantined(), kept
+		if err := q.SetQuarantine(ctx, s.UID, s.Quarantined, kept); err != nil {
+			return err
+		}
+		return audit.Append(ctx, q, e)
+	})
+}
+
+// SetBlocked blocks or unblocks a tool, and reports whether that changed anything.
+func (d *Desk) SetBlocked(ctx context.Context, refText, reason string, blocked bool) (changed bool, err error) {
+	ref, ok := toolref.Parse(refText)
+	if !ok || ref == ref.All() || len(ref.Name) > toolref.MaxName {
+		return false, apierr.InvalidArgument.Errorf(`ref: %q is not "server/tool"; to stop a whole server, call SetQuarantine`, refText)
+	}
+	_, err = d.apply(ctx, ref.Server, blocked, func(q *store.Queries, s *store.Server) error {
+		did, err := SetBlocked(ctx, q, s, ref.Name, reason, blocked)
+		changed = changed || did
+		return err
+	})
+	return changed, err
+}
+
+// SetBlocked blocks or unblocks a tool of a locked server, in a transaction.
+func SetBlocked(ctx context.Context, q *store.Queries, s *store.Server, name, reason string, blocked bool) (changed bool, err error) {
+	e, write := event(audit.ToolUnblocked, s), q.Unblock
+	if blocked {
+		e.Type, write = audit.ToolBlocked, q.Block
+	}
+	rows, err := write(ctx, s.UID, name)
+	if err != nil || rows == 0 {
+		return false, err
+	}
+	e.Ref, e.Reason = toolref.Ref{Server: s.ID, Name: name}.String(), reason
+	return true, audit.Append(ctx, q, e)
+}

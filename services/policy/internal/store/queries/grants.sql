@@ -1,0 +1,49 @@
+-- name: PutGrants :exec
+-- The nil uuid stands for NULL.
+INSERT INTO grants (holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by)
+SELECT holder_uid, kind, ref, nullif(server_uid, '00000000-0000-0000-0000-000000000000'),
+    nullif(target_uid, '00000000-0000-0000-0000-000000000000'), condition, CASE WHEN expires THEN expires_at END, @granted_by::text
+FROM (
+    SELECT unnest(@holder_uids::uuid[]) AS holder_uid, unnest(@kinds::text[]) AS kind, unnest(@refs::text[]) AS ref,
+        unnest(@server_uids::uuid[]) AS server_uid, unnest(@target_uids::uuid[]) AS target_uid,
+        unnest(@conditions::text[]) AS condition, unnest(@expires::boolean[]) AS expires, unnest(@expires_at::timestamptz[]) AS expires_at
+) given
+ON CONFLICT ON CONSTRAINT grants_unique DO UPDATE
+SET condition = excluded.condition, expires_at = excluded.expires_at, granted_by = excluded.granted_by;
+
+-- name: FindGrants :many
+SELECT g.* FROM named_grants g
+JOIN (SELECT DISTINCT unnest(@holder_uids::uuid[]) AS holder_uid, unnest(@kinds::text[]) AS kind, unnest(@refs::text[]) AS ref) given
+    ON g.holder_uid = given.holder_uid AND g.kind = given.kind AND g.ref = given.ref;
+
+-- name: RevokeGrants :many
+WITH gone AS (
+    DELETE FROM grants
+    USING (SELECT unnest(@holder_uids::uuid[]) AS holder_uid, unnest(@kinds::text[]) AS kind, unnest(@refs::text[]) AS ref) given
+    WHERE grants.holder_uid = given.holder_uid AND grants.kind = given.kind AND grants.ref = given.ref
+    RETURNING grants.id
+)
+SELECT g.* FROM named_grants g JOIN gone ON gone.id = g.id ORDER BY g.holder_kind, g.holder_id, g.kind, g.ref;
+
+-- name: ReleaseGrants :many
+-- Deletes the grants that are held by, or name, the server or holder with this uid.
+WITH gone AS (
+    DELETE FROM grants WHERE grants.server_uid = @uid::uuid OR grants.holder_uid = @uid::uuid OR grants.target_uid = @uid::uuid
+    RETURNING grants.id
+)
+SELECT g.* FROM named_grants g JOIN gone ON gone.id = g.id ORDER BY g.holder_kind, g.holder_id, g.kind, g.ref;
+
+-- name: GrantsOfTools :many
+SELECT * FROM named_grants WHERE server_uid = @server_uid::uuid AND ref = ANY (@refs::text[]) ORDER BY id;
+
+-- name: BotsWithProfiles :many
+SELECT DISTINCT holder_id FROM named_grants WHERE kind = 'profile' AND target_uid = ANY (@profile_uids::uuid[]);
+
+-- name: GrantsAfter :many
+SELECT * FROM named_grants
+WHERE (@holder_kind::text = '' OR holder_kind = @holder_kind AND holder_id = @holder_id)
+    AND (@server_id::text = '' OR server_uid IN (SELECT uid FROM servers WHERE servers.id = @server_id AND NOT removed))
+    AND (holder_kind, holder_id) >= (@after_holder_kind::text, @after_holder_id::text)
+    AND (holder_kind, holder_id, kind, ref, id) > (@after_holder_kind::text, @after_holder_id::text, @after_kind::text, @after_ref::text, @after_id::bigint)
+ORDER BY holder_kind, holder_id, kind, ref, id
+LIMIT @max_rows;

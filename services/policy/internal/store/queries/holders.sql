@@ -1,0 +1,22 @@
+-- name: InsertHolder :one
+INSERT INTO holders (kind, id, description, labels, disabled) VALUES ($1, $2, $3, $4, $5) RETURNING *;
+
+-- name: Holder :one
+SELECT * FROM holders WHERE kind = $1 AND id = $2;
+
+-- name: LockHolder :one
+SELECT * FROM holders WHERE kind = $1 AND id = $2 FOR UPDATE;
+
+-- name: LockHolders :many
+SELECT * FROM holders
+WHERE kind = 'bot' AND id = ANY (@bot_ids::text[]) OR kind = 'profile' AND id = ANY (@profile_ids::text[])
+ORDER BY uid FOR NO KEY UPDATE;
+
+-- name: HoldersAfter :many
+SELECT * FROM holders WHERE kind = @kind AND id > @after ORDER BY id LIMIT @max_rows;
+
+-- name: UpdateHolder :one
+UPDATE holders SET description = $2, labels = $3, disabled = $4, revision = revision + 1 WHERE uid = $1 RETURNING *;
+
+-- name: DeleteHolder :exec
+DELETE FROM holders WHERE uid = $1;

@@ -1,0 +1,23 @@
+-- name: Block :execrows
+INSERT INTO blocks (server_uid, name) VALUES ($1, $2) ON CONFLICT DO NOTHING;
+
+-- name: Unblock :execrows
+DELETE FROM blocks WHERE server_uid = $1 AND name = $2;
+
+-- name: Blocks :many
+SELECT * FROM blocks WHERE server_uid = ANY (@server_uids::uuid[]) ORDER BY name;
+
+-- name: Approve :many
+-- Returns the tools whose approval is new.
+INSERT INTO approvals (server_uid, name, digest, definition, approved_by)
+SELECT @server_uid::uuid, unnest(@names::text[]), unnest(@digests::text[]), unnest(@definitions::text[]), @approved_by::text
+ON CONFLICT (server_uid, name) DO UPDATE
+SET digest = excluded.digest, definition = excluded.definition, approved_by = excluded.approved_by, approved_at = now()
+WHERE approvals.digest <> excluded.digest
+RETURNING name, digest;
+
+-- name: ApprovedDigests :many
+SELECT server_uid, name, digest FROM approvals WHERE server_uid = ANY (@server_uids::uuid[]);
+
+-- name: Approval :one
+SELECT * FROM approvals WHERE server_uid = $1 AND name = $2;

@@ -1,0 +1,25 @@
+-- name: AddServers :exec
+INSERT INTO servers (uid, id, review, quarantined, quarantine_reason)
+SELECT unnest(@uids::uuid[]), unnest(@ids::text[]), @review::boolean, @quarantined::boolean, @quarantine_reason::text
+ORDER BY 1
+ON CONFLICT DO NOTHING;
+
+-- name: LockServerRows :many
+SELECT * FROM servers WHERE uid = ANY (@uids::uuid[]) ORDER BY uid FOR NO KEY UPDATE;
+
+-- name: Servers :many
+SELECT * FROM servers WHERE uid = ANY (@uids::uuid[]);
+
+-- name: UnremovedServers :many
+SELECT * FROM servers WHERE id = $1 AND NOT removed;
+
+-- name: SetReview :exec
+UPDATE servers SET review = $2 WHERE uid = $1;
+
+-- name: SetQuarantine :exec
+UPDATE servers SET quarantined = $2, quarantine_reason = $3 WHERE uid = $1;
+
+-- name: MarkRemoved :exec
+WITH unblocked AS (DELETE FROM blocks WHERE blocks.server_uid = @uid),
+    unapproved AS (DELETE FROM approvals WHERE approvals.server_uid = @uid)
+UPDATE servers SET removed = true WHERE servers.uid = @uid;

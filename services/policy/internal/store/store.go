@@ -1,0 +1,84 @@
+// Package store is policy's database. The SQL is in queries/, and sqlc turns it
+// into the *.sql.go files.
+//
+// Transactions lock servers in uid order, then holders in uid order, then what
+// depends on them, then the catalog cursor.
+package store
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"io/fs"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/toolcrib/toolcrib/internal/pg"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// Labels are a bot's or a profile's labels.
+type Labels map[string]string
+
+// The kinds of grant. The last two are also the kinds of holder.
+const (
+	KindMCP     = "mcp"
+	KindSkill   = "skill"
+	KindBot     = "bot"
+	KindProfile = "profile"
+)
+
+// Store runs single queries directly, and several through Tx or Snapshot.
+type Store struct {
+	*Queries
+	pool *pgxpool.Pool
+}
+
+// Open connects to the database and brings its schema up to date.
+func Open(ctx context.Context, opts pg.Options) (*Store, error) {
+	dir, err := fs.Sub(migrations, "migrations")
+	if err != nil {
+		return nil, err
+	}
+	pool, err := pg.Open(ctx, "policy", opts, dir)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{New(pool), pool}, nil
+}
+
+// Close closes the connections.
+func (s *Store) Close() { s.pool.Close() }
+
+// Ping checks that the database answers.
+func (s *Store) Ping(ctx context.Context) error { return s.pool.Ping(ctx) }
+
+// Tx is pg.Tx on this database.
+func (s *Store) Tx(ctx context.Context, fn func(*Queries) error) error {
+	return s.TxOrDryRun(ctx, false, fn)
+}
+
+var errDryRun = errors.New("dry run")
+
+// TxOrDryRun is Tx, but a dry run rolls back, so that it takes the very path
+// that the real thing would.
+func (s *Store) TxOrDryRun(ctx context.Context, dryRun bool, fn func(*Queries) error) error {
+	err := pg.Tx(ctx, s.pool, func(tx pgx.Tx) error {
+		if err := fn(New(tx)); err != nil || !dryRun {
+			return err
+		}
+		return errDryRun
+	})
+	if errors.Is(err, errDryRun) {
+		return nil
+	}
+	return err
+}
+
+// Snapshot is pg.Snapshot on this database.
+func (s *Store) Snapshot(ctx context.Context, fn func(*Queries) error) error {
+	return pg.Snapshot(ctx, s.pool, func(tx pgx.Tx) error { return fn(New(tx)) })
+}
