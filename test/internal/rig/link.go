@@ -1,0 +1,115 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"path"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
+)
+
+// Link stands between policy and the catalog, to delay or lose what passes.
+type Link struct {
+	mu    sync.Mutex
+	hooks map[string]Hook
+}
+
+// Hook handles one RPC. forward sends the request to the catalog, whenever it is
+// called and even if policy has given up. The catalog's reply is passed back
+// only if the hook returns nil.
+type Hook func(ctx context.Context, forward func() error) error
+
+// Intercept sets the hook for a PeerService method, such as "DeleteServer".
+func (l *Link) Intercept(method string, hook Hook) (remove func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hooks[method] = hook
+	return func() { l.Intercept(method, nil) }
+}
+
+// Hold keeps each request for a method from the catalog until release is
+// called, and sends on arrived when it has one.
+func (l *Link) Hold(t testing.TB, method string) (arrived <-chan struct{}, release func()) {
+	arrivals, released := make(chan struct{}, 100), make(chan struct{})
+	remove := l.Intercept(method, func(_ context.Context, forward func() error) error {
+		select {
+		case arrivals <- struct{}{}:
+		default:
+		}
+		<-released
+		return forward()
+	})
+	release = sync.OnceFunc(func() {
+		remove()
+		close(released)
+	})
+	t.Cleanup(release)
+	return arrivals, release
+}
+
+// serve forwards to one catalog replica, and returns the address it listens on.
+func (l *Link) serve(t testing.TB, to *grpc.ClientConn) string {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(math.MaxInt32), grpc.UnknownServiceHandler(func(_ any, from grpc.ServerStream) error {
+		return l.relay(from, to)
+	}))
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(server.Stop)
+	return listener.Addr().String()
+}
+
+// relay needs no message types: an Empty keeps the fields that it does not know.
+func (l *Link) relay(from grpc.ServerStream, to *grpc.ClientConn) error {
+	method, _ := grpc.MethodFromServerStream(from)
+	req := &emptypb.Empty{}
+	if err := from.RecvMsg(req); err != nil {
+		return err
+	}
+	l.mu.Lock()
+	hook := l.hooks[path.Base(method)]
+	l.mu.Unlock()
+	if hook == nil {
+		return forward(from.Context(), to, method, req, func(reply *emptypb.Empty) error { return from.SendMsg(reply) })
+	}
+
+	var replies []*emptypb.Empty
+	err := hook(from.Context(), func() error {
+		return forward(context.WithoutCancel(from.Context()), to, method, req, func(reply *emptypb.Empty) error {
+			replies = append(replies, reply)
+			return nil
+		})
+	})
+	for _, reply := range replies {
+		if err == nil {
+			err = from.SendMsg(reply)
+		}
+	}
+	return err
+}
+
+func forward(ctx context.Context, to *grpc.ClientConn, method string, req *emptypb.Empty, deliver func(*emptypb.Empty) error) error {
+	stream, err := to.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, method, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+	if err != nil {
+		return err
+	}
+	// A failure to send shows in RecvMsg.
+	_, _ = stream.SendMsg(req), stream.CloseSend()
+	for err == nil {
+		reply := &emptypb.Empty{}
+		if err = stream.RecvMsg(reply); err == nil {
+			err = deliver(reply)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
