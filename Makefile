@@ -24,7 +24,7 @@ run: build $(if $(shell command -v grpcurl),,$(TOOLS)/grpcurl) ## Start the loca
 	exec bin/toolcrib-local --data-dir "$(DATA_DIR)" --port-base $(PORT_BASE) $(RUN_FLAGS)
 
 test: ## Run the tests with -race, on a PostgreSQL of their own
-	go test -race $(TEST_FLAGS) $(PACKAGES)
+	go test -race -count=1 $(TEST_FLAGS) $(PACKAGES)
 
 interop: ## Run the main job against the reference MCP servers (needs Node)
 	npm ci --prefix test/interop --ignore-scripts --no-audit --no-fund
