@@ -1,0 +1,192 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolcrib/toolcrib/deploy/local/internal/shell"
+	"github.com/toolcrib/toolcrib/deploy/local/internal/stack"
+	"github.com/toolcrib/toolcrib/internal/localpg/child"
+)
+
+const patience = time.Minute
+
+// binDir is laid out as "make run" lays out bin/.
+var binDir string
+
+func TestMain(m *testing.M) {
+	var err error
+	if binDir, err = os.MkdirTemp("", "toolcrib bin "); err != nil {
+		log.Fatal(err)
+	}
+	if err = build(); err == nil {
+		m.Run()
+	}
+	if err := errors.Join(err, os.RemoveAll(binDir)); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func build() error {
+	const root = "../../../.."
+	ctx := context.Background()
+	programs := exec.CommandContext(ctx, "go", "build", "-C", root, "-o", binDir+"/",
+		"./services/catalog/cmd/...", "./services/policy/cmd/...", "./deploy/local/cmd/...")
+	grpcurl := exec.CommandContext(ctx, "go", "build", "-C", root+"/tools/grpcurl", "-o", binDir+"/tools/", "tool")
+	grpcurl.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
+	for _, cmd := range []*exec.Cmd{programs, grpcurl} {
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w\n%s", cmd, err, out)
+		}
+	}
+	return nil
+}
+
+// site is where a stack runs: a private folder with an awkward name, and ports.
+type site struct {
+	dataDir  string
+	portBase int
+}
+
+func newSite(t *testing.T) site {
+	t.Helper()
+	home := filepath.Join(t.TempDir(), "someone's home")
+	require.NoError(t, os.Mkdir(home, 0o700))
+	return site{dataDir: filepath.Join(home, "data"), portBase: freePortBase(t)}
+}
+
+// freePortBase stays below the ports that the kernel hands out, and keeps the
+// range's last port open so that no other test picks the same one.
+func freePortBase(t *testing.T) int {
+	t.Helper()
+	for {
+		base := 20000 + rand.IntN(200)*stack.PortCount
+		if claim, err := listen(base + stack.PortCount - 1); err == nil {
+			t.Cleanup(func() { _ = claim.Close() })
+			return base
+		}
+	}
+}
+
+func listen(port int) (net.Listener, error) {
+	return net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+}
+
+func (s site) command(ctx context.Context, flags ...string) *exec.Cmd {
+	flags = append([]string{"--data-dir", s.dataDir, "--port-base", strconv.Itoa(s.portBase)}, flags...)
+	return exec.CommandContext(ctx, filepath.Join(binDir, "toolcrib-local"), flags...)
+}
+
+// refusal returns what a stack that must not start prints.
+func (s site) refusal(t *testing.T, flags ...string) string {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	cmd := s.command(ctx, flags...)
+	out, _ := cmd.CombinedOutput()
+	require.Equal(t, 1, cmd.ProcessState.ExitCode(), "%s", out)
+	return string(out)
+}
+
+// pids returns the process id of each named child.
+func (s site) pids(t *testing.T, names ...string) []int {
+	t.Helper()
+	var pids []int
+	for _, name := range names {
+		text, err := os.ReadFile(filepath.Join(s.dataDir, "logs", name+".pid"))
+		require.NoError(t, err)
+		pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+		require.NoError(t, err)
+		pids = append(pids, pid)
+	}
+	return pids
+}
+
+// running is a stack that has said it is ready.
+type running struct {
+	site
+	*child.Process
+	output *os.File
+	lines  *bufio.Scanner
+	// source and commands are the lines that it said to paste.
+	source   string
+	commands []string
+}
+
+func (s site) start(t *testing.T, flags ...string) *running {
+	t.Helper()
+	output, input, err := os.Pipe()
+	require.NoError(t, err)
+	defer input.Close()
+	cmd := s.command(context.WithoutCancel(t.Context()), flags...)
+	cmd.Stdout, cmd.Stderr = input, input
+	process, err := child.Start(cmd, syscall.SIGTERM)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		_ = process.Stop(syscall.SIGTERM, patience)
+		_ = output.Close()
+	})
+
+	r := &running{site: s, Process: process, output: output, lines: bufio.NewScanner(output)}
+	for _, line := range r.await(t, "Ctrl-C stops") {
+		switch {
+		case strings.HasPrefix(line, ". "):
+			r.source = line
+		case strings.Contains(line, " -plaintext "):
+			r.commands = append(r.commands, line)
+		}
+	}
+	return r
+}
+
+// await reads the stack's output up to a line that holds text.
+func (r *running) await(t *testing.T, text string) []string {
+	t.Helper()
+	require.NoError(t, r.output.SetReadDeadline(time.Now().Add(patience)))
+	var lines []string
+	for r.lines.Scan() {
+		if lines = append(lines, r.lines.Text()); strings.Contains(r.lines.Text(), text) {
+			return lines
+		}
+	}
+	require.Failf(t, "no line holds "+text, "%v, after:\n%s", cmp.Or(r.lines.Err(), io.EOF), strings.Join(lines, "\n"))
+	return nil
+}
+
+// paste runs a command in a shell that has read the env file, and returns its
+// output whether or not it failed.
+func (r *running) paste(t *testing.T, command string) string {
+	t.Helper()
+	out, _ := exec.CommandContext(t.Context(), "sh", "-c", r.source+"\n"+command).CombinedOutput()
+	return string(out)
+}
+
+// rpc calls a method of toolcrib.policy.v1 at the address in variable.
+func (r *running) rpc(t *testing.T, variable, method, request string) string {
+	t.Helper()
+	return r.paste(t, fmt.Sprintf(`%s -plaintext -H "authorization: Bearer $TOOLCRIB_TOKEN" -d %s "$%s" toolcrib.policy.v1.%s`,
+		shell.Quote(filepath.Join(binDir, "tools", "grpcurl")), shell.Quote(request), variable, method))
+}
+
+func (r *running) stop(t *testing.T, signal syscall.Signal) {
+	t.Helper()
+	require.NoError(t, r.Stop(signal, patience))
+	require.NoError(t, r.Wait())
+}
