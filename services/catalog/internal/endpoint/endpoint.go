@@ -56,7 +56,8 @@ type Stdio struct {
 // Decode reads a stored endpoint.
 func Decode(data []byte) (Endpoint, error) {
 	var e Endpoint
-	return e, json.Unmarshal(data, &e)
+	err := json.Unmarshal(data, &e)
+	return e, err
 }
 
 // Encode returns the form to store. Equal endpoints encode the same.

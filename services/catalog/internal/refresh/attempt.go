@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/loop"
@@ -54,11 +55,9 @@ func (r *Refresher) attempt(s store.Server) error {
 	found := r.list(ctx, s)
 	if ctx.Err() != nil {
 		err = errLeaseLost
-	} else if err = r.commit(l, found); err != nil && !errors.Is(err, errLeaseLost) {
+	} else if err = r.commit(l, found); err != nil && !errors.Is(err, errLeaseLost) && r.life.Err() == nil {
 		slog.Error("cannot store a listing", "server", s.ID, "error", err)
-		err = r.commit(l, outcome{failure: &upstream.Failure{
-			Kind: catalogv1.Failure_FAILURE_INTERNAL, Message: "the catalog could not store the listing in its database; its log has the cause",
-		}})
+		err = r.commit(l, outcome{failure: storeFailure(err)})
 	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
@@ -66,6 +65,21 @@ func (r *Refresher) attempt(s store.Server) error {
 		_ = r.store.DropLease(ctx, l.uid, l.token) // Failing that, it expires.
 	}
 	return err
+}
+
+// storeFailure names the kind of a database error without its text, since bots
+// can read health.
+func storeFailure(err error) *upstream.Failure {
+	cause := "an internal error"
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.SeverityUnlocalized == "ERROR" {
+		cause = "PostgreSQL refused it with SQLSTATE " + e.Code
+	} else if public := apierr.As(err); pg.Unavailable(err) || public != nil && public.Reason == apierr.CommitOutcomeUnknown {
+		cause = "the connection was lost or timed out"
+	}
+	return &upstream.Failure{
+		Kind:    catalogv1.Failure_FAILURE_INTERNAL,
+		Message: "the catalog could not store the listing in its database: " + cause + "; its log has more",
+	}
 }
 
 // renew keeps a lease until ctx ends, so that it can be much shorter than the

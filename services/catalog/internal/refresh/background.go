@@ -3,6 +3,7 @@ package refresh
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -20,11 +21,19 @@ const (
 )
 
 // Run refreshes lists ahead of expiry and retries failures, until ctx ends. It
-// leaves half of the slots to reads.
+// leaves half of the slots to reads. Unresponsive servers queue apart, since each
+// of their retries may take the whole listing time-out.
 func (r *Refresher) Run(ctx context.Context) {
-	busy := make(chan struct{}, max(1, r.opts.RefreshConcurrency/2))
+	var queues sync.WaitGroup
+	queues.Go(func() { r.serveDue(ctx, false, max(1, cap(r.slots)/2)) })
+	queues.Go(func() { r.serveDue(ctx, true, cap(r.unresponsiveSlots)) })
+	queues.Wait()
+}
+
+func (r *Refresher) serveDue(ctx context.Context, unresponsive bool, atOnce int) {
+	busy := make(chan struct{}, atOnce)
 	loop.Every(ctx, tick, "finding servers to refresh", func(ctx context.Context) error {
-		due, err := r.store.DueServers(ctx, int32(4*cap(busy)))
+		due, err := r.store.DueServers(ctx, unresponsive, int32(4*atOnce))
 		for _, s := range due {
 			select {
 			case busy <- struct{}{}:
@@ -58,9 +67,15 @@ func (r *Refresher) Mark(uid uuid.UUID, delay time.Duration) {
 	}
 	slog.Warn("cannot mark a tool list stale; will keep trying", "uid", uid, "error", err)
 	go func() {
-		defer r.unmarked.Delete(uid)
-		for err != nil && loop.Sleep(r.life, time.Second) == nil {
-			err = mark()
+		for loop.Sleep(r.life, time.Second) == nil {
+			// News that comes after this try has begun needs a try of its own.
+			r.unmarked.Delete(uid)
+			if mark() == nil {
+				return
+			}
+			if _, trying := r.unmarked.LoadOrStore(uid, true); trying {
+				return
+			}
 		}
 	}()
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/loop"
 	"github.com/toolcrib/toolcrib/internal/pg"
 	"github.com/toolcrib/toolcrib/internal/size"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
@@ -26,8 +27,8 @@ import (
 
 // Options are the operator's settings for refreshes.
 type Options struct {
-	DefaultTTL         time.Duration `name:"default-ttl" default:"15m" help:"How long a tool list stays fresh, unless its server sets freshness_ttl."`
-	RefreshConcurrency int           `default:"10" help:"Most listings at once on this replica for reads and the background. Explicit refreshes get as many again."`
+	DefaultTTL         time.Duration `name:"default-ttl" default:"15m" zero:"" help:"How long a tool list stays fresh, unless its server sets freshness_ttl."`
+	RefreshConcurrency int           `default:"10" help:"Most listings at once on this replica for reads and the background. Explicit refreshes, and retries of servers that timed out, each get as many again."`
 	RefreshLease       time.Duration `default:"10s" help:"How long a replica that died in mid-listing keeps others from listing that server."`
 	MaxRetryDelay      time.Duration `default:"1m" help:"Longest wait between attempts on a failing server."`
 	MaxToolBytes       size.Bytes    `default:"1MiB" help:"Largest definition of one tool. A larger one is set aside."`
@@ -41,8 +42,9 @@ type Refresher struct {
 	registry *registry.Registry
 	pool     *upstream.Pool
 
-	// An admin has slots of their own, so that dead servers cannot make them wait.
-	slots, explicitSlots chan struct{}
+	// Admins and unresponsive servers have slots of their own, so that dead
+	// servers can make neither an admin nor a read wait.
+	slots, explicitSlots, unresponsiveSlots chan struct{}
 
 	life context.Context
 	stop context.CancelFunc
@@ -59,7 +61,7 @@ func New(opts Options, maxDepth int, servers *registry.Registry, pool *upstream.
 	r := &Refresher{
 		opts: opts, maxDepth: maxDepth, store: servers.Store, registry: servers, pool: pool,
 		slots: make(chan struct{}, opts.RefreshConcurrency), explicitSlots: make(chan struct{}, opts.RefreshConcurrency),
-		flights: map[uuid.UUID]*flight{},
+		unresponsiveSlots: make(chan struct{}, opts.RefreshConcurrency), flights: map[uuid.UUID]*flight{},
 	}
 	r.life, r.stop = context.WithCancel(context.Background())
 	return r
@@ -119,7 +121,7 @@ func (r *Refresher) Now(ctx context.Context, actor store.Actor, uid uuid.UUID) (
 func (r *Refresher) Freshen(ctx context.Context, servers []store.Server, maxWait time.Duration) (listed map[uuid.UUID]bool, started bool) {
 	flights := map[uuid.UUID]*flight{}
 	for _, s := range servers {
-		if (s.Marked || s.Expired) && !s.Disabled && !s.BackingOff {
+		if (s.Marked || s.Expired) && !s.Disabled && !s.BackingOff && !unresponsive(s) {
 			flights[s.UID] = r.share(s.UID, want{s.Attempts, s.Marks})
 		}
 	}
@@ -138,6 +140,13 @@ func (r *Refresher) Freshen(ctx context.Context, servers []store.Server, maxWait
 		}
 	}
 	return listed, true
+}
+
+// unresponsive reports whether a server is being retried after a time-out, as
+// DueServers has it. Such a retry outlasts the backoff before it, so reads leave
+// it to the background; otherwise nearly every one would wait out its max_wait.
+func unresponsive(s store.Server) bool {
+	return s.RetryAt != nil && s.Failure == catalogv1.Failure_FAILURE_TIMEOUT.String()
 }
 
 // share returns a flight that will meet w, starting one only if it must.
@@ -172,10 +181,6 @@ const (
 
 // pursue lists the server, or waits for whoever does, until w is met.
 func (r *Refresher) pursue(uid uuid.UUID, w want, explicit bool) (store.Server, error) {
-	slots := r.slots
-	if explicit {
-		slots = r.explicitSlots
-	}
 	for poll := minPoll; ; poll = min(2*poll, maxPoll) {
 		s, err := r.store.Server(r.life, uid)
 		switch {
@@ -192,6 +197,12 @@ func (r *Refresher) pursue(uid uuid.UUID, w want, explicit bool) (store.Server, 
 		case s.Leased:
 			_ = loop.Sleep(r.life, poll)
 			continue
+		}
+		slots := r.slots
+		if explicit {
+			slots = r.explicitSlots
+		} else if unresponsive(s) {
+			slots = r.unresponsiveSlots
 		}
 		select {
 		case slots <- struct{}{}:

@@ -25,8 +25,9 @@ func (q *Queries) DropLease(ctx context.Context, uID uuid.UUID, token uuid.UUID)
 const dueServers = `-- name: DueServers :many
 SELECT uid, attempts, marks FROM server_states
 WHERE NOT disabled AND NOT leased AND due_at <= now()
+    AND (retry_at IS NOT NULL AND failure = 'FAILURE_TIMEOUT') = $1::boolean
 ORDER BY failure_streak > 0, due_at
-LIMIT $1
+LIMIT $2
 `
 
 type DueServersRow struct {
@@ -36,8 +37,8 @@ type DueServersRow struct {
 }
 
 // Servers that work go first, so that dead ones cannot crowd them out.
-func (q *Queries) DueServers(ctx context.Context, limit int32) ([]DueServersRow, error) {
-	rows, err := q.db.Query(ctx, dueServers, limit)
+func (q *Queries) DueServers(ctx context.Context, unresponsive bool, maxRows int32) ([]DueServersRow, error) {
+	rows, err := q.db.Query(ctx, dueServers, unresponsive, maxRows)
 	if err != nil {
 		return nil, err
 	}

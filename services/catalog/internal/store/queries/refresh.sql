@@ -15,9 +15,10 @@ RETURNING attempts, marks;
 -- name: DueServers :many
 SELECT uid, attempts, marks FROM server_states
 WHERE NOT disabled AND NOT leased AND due_at <= now()
+    AND (retry_at IS NOT NULL AND failure = 'FAILURE_TIMEOUT') = @unresponsive::boolean
 -- Servers that work go first, so that dead ones cannot crowd them out.
 ORDER BY failure_streak > 0, due_at
-LIMIT $1;
+LIMIT @max_rows;
 
 -- name: TakeLease :one
 UPDATE servers
