@@ -1,0 +1,20 @@
+package rig
+
+import "testing"
+
+// For returns the same stack with clients and databases that report to t, so
+// that subtests can share it.
+func (s *Stack) For(t testing.TB) *Stack {
+	rebind := func(d *Database) *Database {
+		if d == nil {
+			return nil
+		}
+		rebound := *d
+		rebound.t = t
+		return &rebound
+	}
+	stack, client := *s, *s.Client
+	client.t = t
+	stack.Client, stack.CatalogDB, stack.PolicyDB = &client, rebind(s.CatalogDB), rebind(s.PolicyDB)
+	return &stack
+}
