@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"log"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -28,37 +26,6 @@ import (
 
 const patience = time.Minute
 
-// binDir is laid out as "make run" lays out bin/.
-var binDir string
-
-func TestMain(m *testing.M) {
-	var err error
-	if binDir, err = os.MkdirTemp("", "toolcrib bin "); err != nil {
-		log.Fatal(err)
-	}
-	if err = build(); err == nil {
-		m.Run()
-	}
-	if err := errors.Join(err, os.RemoveAll(binDir)); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func build() error {
-	const root = "../../../.."
-	ctx := context.Background()
-	programs := exec.CommandContext(ctx, "go", "build", "-C", root, "-o", binDir+"/",
-		"./services/catalog/cmd/...", "./services/policy/cmd/...", "./deploy/local/cmd/...")
-	grpcurl := exec.CommandContext(ctx, "go", "build", "-C", root+"/tools/grpcurl", "-o", binDir+"/tools/", "tool")
-	grpcurl.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
-	for _, cmd := range []*exec.Cmd{programs, grpcurl} {
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", cmd, err, out)
-		}
-	}
-	return nil
-}
-
 // site is where a stack runs: a private folder with an awkward name, and ports.
 type site struct {
 	dataDir  string
@@ -72,17 +39,37 @@ func newSite(t *testing.T) site {
 	return site{dataDir: filepath.Join(home, "data"), portBase: freePortBase(t)}
 }
 
-// freePortBase stays below the ports that the kernel hands out, and keeps the
-// range's last port open so that no other test picks the same one.
+// freePortBase stays below the ports that the kernel hands out and those of the
+// black-box suites, which run at the same time. It keeps the range's last port
+// open so that no other test picks the same one.
 func freePortBase(t *testing.T) int {
 	t.Helper()
-	for {
-		base := 20000 + rand.IntN(200)*stack.PortCount
-		if claim, err := listen(base + stack.PortCount - 1); err == nil {
-			t.Cleanup(func() { _ = claim.Close() })
+	const first, ranges = 10000, 40
+	for _, i := range rand.Perm(ranges) {
+		base := first + i*stack.PortCount
+		last := base + stack.PortCount - 1
+		claim, err := listen(last)
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { _ = claim.Close() })
+		if allFree(base, last) {
 			return base
 		}
 	}
+	t.Fatal("no range of ports is free")
+	return 0
+}
+
+func allFree(from, before int) bool {
+	for port := from; port < before; port++ {
+		listener, err := listen(port)
+		if err != nil {
+			return false
+		}
+		_ = listener.Close()
+	}
+	return true
 }
 
 func listen(port int) (net.Listener, error) {
@@ -91,7 +78,10 @@ func listen(port int) (net.Listener, error) {
 
 func (s site) command(ctx context.Context, flags ...string) *exec.Cmd {
 	flags = append([]string{"--data-dir", s.dataDir, "--port-base", strconv.Itoa(s.portBase)}, flags...)
-	return exec.CommandContext(ctx, filepath.Join(binDir, "toolcrib-local"), flags...)
+	cmd := exec.CommandContext(ctx, filepath.Join(binDir, "toolcrib-local"), flags...)
+	// The race detector would add a second to each exit.
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	return cmd
 }
 
 // refusal returns what a stack that must not start prints.
@@ -119,7 +109,7 @@ func (s site) pids(t *testing.T, names ...string) []int {
 	return pids
 }
 
-// running is a stack that has said it is ready.
+// running is a stack that has been started.
 type running struct {
 	site
 	*child.Process
@@ -130,7 +120,7 @@ type running struct {
 	commands []string
 }
 
-func (s site) start(t *testing.T, flags ...string) *running {
+func (s site) launch(t *testing.T, flags ...string) *running {
 	t.Helper()
 	output, input, err := os.Pipe()
 	require.NoError(t, err)
@@ -143,8 +133,13 @@ func (s site) start(t *testing.T, flags ...string) *running {
 		_ = process.Stop(syscall.SIGTERM, patience)
 		_ = output.Close()
 	})
+	return &running{site: s, Process: process, output: output, lines: bufio.NewScanner(output)}
+}
 
-	r := &running{site: s, Process: process, output: output, lines: bufio.NewScanner(output)}
+// start is launch, and waits for the stack to say that it is ready.
+func (s site) start(t *testing.T, flags ...string) *running {
+	t.Helper()
+	r := s.launch(t, flags...)
 	for _, line := range r.await(t, "Ctrl-C stops") {
 		switch {
 		case strings.HasPrefix(line, ". "):
@@ -178,11 +173,12 @@ func (r *running) paste(t *testing.T, command string) string {
 	return string(out)
 }
 
-// rpc calls a method of toolcrib.policy.v1 at the address in variable.
+// rpc calls a method at the address in variable.
 func (r *running) rpc(t *testing.T, variable, method, request string) string {
 	t.Helper()
-	return r.paste(t, fmt.Sprintf(`%s -plaintext -H "authorization: Bearer $TOOLCRIB_TOKEN" -d %s "$%s" toolcrib.policy.v1.%s`,
-		shell.Quote(filepath.Join(binDir, "tools", "grpcurl")), shell.Quote(request), variable, method))
+	service := strings.ToLower(strings.Split(variable, "_")[1])
+	return r.paste(t, fmt.Sprintf(`%s -plaintext -H "authorization: Bearer $TOOLCRIB_TOKEN" -d %s "$%s" toolcrib.%s.v1.%s`,
+		shell.Quote(filepath.Join(binDir, "tools", "grpcurl")), shell.Quote(request), variable, service, method))
 }
 
 func (r *running) stop(t *testing.T, signal syscall.Signal) {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,9 +16,11 @@ import (
 func TestAKilledStackLeavesNothingRunning(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)
-	local := site.start(t, "--no-demo")
+	self, err := os.Executable()
+	require.NoError(t, err)
+	local := site.start(t, "--no-demo", "--allow-command", self)
 	assert.JSONEq(t, "{}", local.paste(t, local.commands[0]), "no server is listed")
-	children := site.pids(t, "postgres", "catalog-1", "policy-1")
+	children := append(site.pids(t, "postgres", "catalog-1", "policy-1"), local.startStdioServer(t, self)...)
 
 	require.NoError(t, local.Stop(syscall.SIGKILL, patience))
 	// Starting at once also shows that a successor waits for the orphans.
@@ -26,6 +29,30 @@ func TestAKilledStackLeavesNothingRunning(t *testing.T) {
 		require.Eventually(t, func() bool { return exited(pid) }, patience, 20*time.Millisecond)
 	}
 	assert.Contains(t, local.rpc(t, "TOOLCRIB_POLICY", "RuntimeService/CallTool", callEcho), `"text": "hello"`)
+}
+
+// startStdioServer has the catalog run command, and returns the ids of the
+// processes that it then holds.
+func (r *running) startStdioServer(t *testing.T, command string) (pids []int) {
+	t.Helper()
+	pidDir := t.TempDir()
+	server := fmt.Sprintf(`{"server": {"id": "own", "stdio": {"command": %q, "env": {%q: %q}}}}`, command, pidDirVariable, pidDir)
+	require.Contains(t, r.rpc(t, "TOOLCRIB_CATALOG", "CatalogService/CreateServer", server), "HEALTH_STATE_HEALTHY")
+	r.rpc(t, "TOOLCRIB_POLICY", "PolicyService/CreateBot", `{"bot": {"id": "own"}}`)
+	r.rpc(t, "TOOLCRIB_POLICY", "PolicyService/CreateGrant", `{"grant": {"bot_id": "own", "ref": "own/echo"}}`)
+	require.Contains(t, r.rpc(t, "TOOLCRIB_POLICY", "RuntimeService/CallTool", `{"bot_id": "own", "tool": "own/echo"}`), "resultJson")
+
+	files, err := os.ReadDir(pidDir)
+	require.NoError(t, err)
+	for _, file := range files {
+		pid, err := strconv.Atoi(file.Name())
+		require.NoError(t, err)
+		if !exited(pid) {
+			pids = append(pids, pid)
+		}
+	}
+	require.NotEmpty(t, pids)
+	return pids
 }
 
 // exited counts a zombie too, since a container's first process may not reap.

@@ -73,6 +73,18 @@ func TestDeadChildrenAreRestarted(t *testing.T) {
 	}, patience, 50*time.Millisecond)
 }
 
+func TestAnInterruptedFirstRunCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	local := site.launch(t)
+	local.await(t, "starting")
+	local.stop(t, syscall.SIGINT)
+	assert.NoFileExists(t, filepath.Join(site.dataDir, "env"))
+
+	local = site.start(t)
+	assert.Contains(t, local.rpc(t, "TOOLCRIB_POLICY", "RuntimeService/CallTool", callEcho), `"text": "hello"`)
+}
+
 func TestATakenPortIsNamedBeforeAnythingStarts(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)
