@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/page"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
@@ -30,16 +31,22 @@ func (t *Trail) List(ctx context.Context, req *policyv1.ListAuditEventsRequest) 
 	if err != nil {
 		return nil, err
 	}
+	start, err := bound("start_time", req.GetStartTime(), time.Time{})
+	if err != nil {
+		return nil, err
+	}
+	end, err := bound("end_time", req.GetEndTime(), endOfTime)
+	if err != nil {
+		return nil, err
+	}
 	t.Flush()
 	filter := store.AuditBeforeParams{
-		BeforeTime: p.After.Time, BeforeID: p.After.ID, StartTime: req.GetStartTime().AsTime(),
+		BeforeTime: p.After.Time, BeforeID: p.After.ID, StartTime: start,
 		Type: req.GetType(), Principal: req.GetPrincipal(), TokenID: req.GetTokenId(), UserID: req.GetUserId(),
 		BotID: req.GetBotId(), ServerID: req.GetServerId(), CallID: req.GetCallId(),
 	}
 	if p.First {
-		if filter.BeforeTime = endOfTime; req.GetEndTime() != nil {
-			filter.BeforeTime = req.GetEndTime().AsTime()
-		}
+		filter.BeforeTime = end
 	}
 
 	resp := &policyv1.ListAuditEventsResponse{}
@@ -68,6 +75,17 @@ func (t *Trail) List(ctx context.Context, req *policyv1.ListAuditEventsRequest) 
 	})
 	resp.NextPageToken = p.Token()
 	return resp, err
+}
+
+// bound rounds up to the microseconds that records have. Rounding down would let
+// in a record from before the start, and leave out one from before the end.
+func bound(field string, t *timestamppb.Timestamp, unset time.Time) (time.Time, error) {
+	if t == nil {
+		return unset, nil
+	} else if !t.IsValid() {
+		return unset, apierr.InvalidArgument.Errorf("%s is not a valid time", field)
+	}
+	return t.AsTime().Add(time.Microsecond - 1).Truncate(time.Microsecond), nil
 }
 
 // During a rolling upgrade, a newer replica may have written fields we lack.

@@ -98,6 +98,24 @@ func (c *Client) UID(ctx context.Context, id string) (uuid.UUID, error) {
 	return uid, err
 }
 
+// IDOf returns the id that a uid has, or had until it was deleted, or "" if the
+// catalog has no record of it.
+func (c *Client) IDOf(ctx context.Context, uid uuid.UUID) (string, error) {
+	servers, err := c.Resolve(ctx, &catalogv1.ResolveServersRequest{Uids: []string{uid.String()}})
+	if err != nil {
+		return "", err
+	}
+	for id := range servers.UIDs {
+		return id, nil
+	}
+	// No server has the uid and none will, so this only fetches the old event.
+	deleted, err := c.Delete(ctx, uid)
+	if errors.Is(err, ErrMaybeDone) {
+		err = unavailable(err)
+	}
+	return deleted.GetServerId(), err
+}
+
 // Events returns the events behind a cursor, or CURSOR_INVALID.
 func (c *Client) Events(ctx context.Context, after string) ([]*catalogv1.Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)

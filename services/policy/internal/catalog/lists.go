@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/toolcrib/toolcrib/internal/toolref"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 )
 
@@ -32,6 +33,18 @@ func (l *List) Tool(name string) *catalogv1.Tool {
 		return nil
 	}
 	return l.Tools[i]
+}
+
+// Aliased returns the ref of the tool with this alias. A nil List has none.
+func (l *List) Aliased(alias string) (toolref.Ref, bool) {
+	if l != nil {
+		for _, tool := range l.Tools {
+			if tool.GetAlias() == alias {
+				return toolref.Ref{Server: tool.GetServerId(), Name: tool.GetName()}, true
+			}
+		}
+	}
+	return toolref.Ref{}, false
 }
 
 // Lists holds a list for each server that exists.

@@ -3,8 +3,10 @@ package condition
 import (
 	"encoding/json"
 	"maps"
+	"net/url"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -40,21 +42,38 @@ func (s schema) with(nodes ...any) schema {
 			if id := reflect.ValueOf(node).Pointer(); !seen[id] {
 				seen[id] = true
 				out.nodes = append(out.nodes, node)
-				nodes = append(nodes, node["allOf"], node["anyOf"], node["oneOf"], node["then"], node["else"], s.resolve(node["$ref"]))
+				nodes = append(nodes, node["allOf"], node["anyOf"], node["oneOf"], node["if"], node["then"], node["else"], s.resolve(node["$ref"]))
+				nodes = appendMembers(nodes, node["dependentSchemas"], node["dependencies"])
 			}
 		}
 	}
 	return out
 }
 
+func appendMembers(nodes []any, objects ...any) []any {
+	for _, value := range objects {
+		members, _ := value.(object)
+		nodes = slices.AppendSeq(nodes, maps.Values(members))
+	}
+	return nodes
+}
+
 func (s schema) resolve(ref any) any {
 	text, _ := ref.(string)
+	if unescaped, err := url.PathUnescape(text); err == nil {
+		text = unescaped
+	}
 	pointer, local := strings.CutPrefix(text, "#")
 	if !local {
 		return nil
 	}
 	at := s.root
 	for _, step := range strings.Split(pointer, "/")[1:] {
+		items, _ := at.([]any)
+		if i, err := strconv.Atoi(step); err == nil && 0 <= i && i < len(items) {
+			at = items[i]
+			continue
+		}
 		node, _ := at.(object)
 		at = node[strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")]
 	}
@@ -77,8 +96,10 @@ func (s schema) property(name string) schema {
 		if sub, ok := properties[name]; ok {
 			nodes = append(nodes, sub)
 		} else {
-			nodes = append(nodes, node["additionalProperties"])
+			nodes = append(nodes, node["additionalProperties"], node["unevaluatedProperties"])
 		}
+		// Every pattern is taken to match, which can only refuse more.
+		nodes = appendMembers(nodes, node["patternProperties"])
 	}
 	return s.with(nodes...)
 }
@@ -86,7 +107,7 @@ func (s schema) property(name string) schema {
 func (s schema) items() schema {
 	var nodes []any
 	for _, node := range s.nodes {
-		nodes = append(nodes, node["items"], node["prefixItems"])
+		nodes = append(nodes, node["items"], node["prefixItems"], node["additionalItems"], node["unevaluatedItems"], node["contains"])
 	}
 	return s.with(nodes...)
 }

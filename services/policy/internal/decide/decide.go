@@ -154,6 +154,6 @@ func (c *Case) refusal(reason apierr.Reason, what string) *apierr.Error {
 		return reason.Errorf("whether bot %q may use %q depends on the arguments; give arguments_json", c.Bot.ID, what)
 	default:
 		return reason.Errorf("%q is out of reach, since its server has never been listed: %s", what,
-			cmp.Or(c.Server.GetHealth().GetMessage(), "the first attempt is still under way"))
+			cmp.Or(forBots(c.Server).GetHealth().GetMessage(), "the first attempt is still under way"))
 	}
 }

@@ -20,9 +20,8 @@ import (
 // Offer is what a bot may call on one server on which it holds a grant.
 type Offer struct {
 	// List is the server's whole list, which the bot must not be shown.
-	List        *catalog.List
-	Tools       []*catalogv1.Tool
-	Quarantined bool
+	List  *catalog.List
+	Tools []*catalogv1.Tool
 }
 
 // Offers returns a bot's tools by server id. With a maxWait, stale servers are
@@ -67,7 +66,7 @@ func (d *Decider) Offers(ctx context.Context, s Subject, maxWait *time.Duration)
 
 	offers := make([]Offer, 0, len(lists))
 	for _, uid := range lists.Sorted() {
-		offer := Offer{List: lists[uid], Quarantined: h.servers[uid].Quarantined}
+		offer := Offer{List: lists[uid]}
 		for _, tool := range offer.List.Tools {
 			c, _ := h.toolCase(bot, uid, offer.List, tool.GetName())
 			c.User = s.User
@@ -82,14 +81,18 @@ func (d *Decider) Offers(ctx context.Context, s Subject, maxWait *time.Duration)
 	return offers, nil
 }
 
-// Status returns the server's status as a bot may see it. Warnings, and why a
-// listing was rejected, can name tools that the bot has no grant for.
-func (o Offer) Status() *catalogv1.ServerStatus {
-	status := proto.CloneOf(o.List.Server)
-	health := status.GetHealth()
-	health.Warnings = nil
-	if health.GetFailure() == catalogv1.Failure_FAILURE_BAD_LISTING {
-		health.Message = "the server's latest tool list was rejected"
+// Status returns the server's status as a bot may see it.
+func (o Offer) Status() *catalogv1.ServerStatus { return forBots(o.List.Server) }
+
+// forBots leaves out warnings, and why a listing was rejected, which can name
+// tools that a bot has no grant for.
+func forBots(server *catalogv1.ServerStatus) *catalogv1.ServerStatus {
+	status := proto.CloneOf(server)
+	if health := status.GetHealth(); health != nil {
+		health.Warnings = nil
+		if health.GetFailure() == catalogv1.Failure_FAILURE_BAD_LISTING {
+			health.Message = "the server's latest tool list was rejected"
+		}
 	}
 	return status
 }

@@ -50,12 +50,16 @@ func (d *Decider) resolveHashed(ctx context.Context, botID string, all toolref.R
 			return ref, nil
 		}
 	}
+	// An alias depends on its ref alone, so even an outdated list reads it right.
+	for _, uid := range uids {
+		if ref, ok := d.catalog.Cached(uid).Aliased(alias); ok {
+			return ref, nil
+		}
+	}
 	lists, err := d.catalog.Fresh(ctx, uids, wire.DefaultMaxWait)
 	for _, list := range lists {
-		for _, tool := range list.Tools {
-			if tool.GetAlias() == alias {
-				return toolref.Ref{Server: all.Server, Name: tool.GetName()}, nil
-			}
+		if ref, ok := list.Aliased(alias); ok {
+			return ref, nil
 		}
 	}
 	return all, err

@@ -90,20 +90,19 @@ func move(ctx context.Context, q *store.Queries, from, to string) error {
 }
 
 func (f *Follower) apply(ctx context.Context, q *store.Queries, event *catalogv1.Event) error {
-	id, idErr := uuid.Parse(event.GetId())
-	uid, uidErr := uuid.Parse(event.GetServerUid())
-	if err := errors.Join(idErr, uidErr); err != nil {
+	uid, err := uuid.Parse(event.GetServerUid())
+	if err != nil {
 		return err
 	}
 	server, err := q.LockServer(ctx, f.Defaults, uid, event.GetServerId())
 	if err != nil {
 		return err
 	}
-	if unseen, err := q.SeeEvent(ctx, id); err != nil || unseen == 0 {
-		return err
-	}
 	if event.GetType() == "server.deleted" {
 		_, err := removal.Release(ctx, q, server, event)
+		return err
+	}
+	if unseen, err := q.FirstSight(ctx, event.GetId()); err != nil || !unseen {
 		return err
 	}
 

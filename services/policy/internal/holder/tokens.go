@@ -66,6 +66,9 @@ func (t *Tokens) Verify(ctx context.Context, token string) (auth.Principal, erro
 
 // Create issues a token.
 func (t *Tokens) Create(ctx context.Context, req *policyv1.CreateBotTokenRequest) (*policyv1.CreateBotTokenResponse, error) {
+	if t := req.GetExpireTime(); t != nil && !t.IsValid() {
+		return nil, apierr.InvalidArgument.Errorf("expire_time is not a valid time")
+	}
 	id := strings.ToLower(rand.Text()[:tokenIDLength])
 	resp := &policyv1.CreateBotTokenResponse{TokenId: id, Token: auth.BotTokenPrefix + id + "_" + rand.Text()}
 	return resp, t.store.Tx(ctx, func(q *store.Queries) error {

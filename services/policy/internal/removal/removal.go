@@ -57,14 +57,8 @@ func (r *Remover) find(ctx context.Context, req *policyv1.RemoveServerRequest) (
 	}
 	if len(known) > 0 {
 		id = known[0].ID
-	} else {
-		servers, err := r.Catalog.Resolve(ctx, &catalogv1.ResolveServersRequest{Uids: []string{req.GetUid()}})
-		if err != nil {
-			return uid, "", err
-		}
-		for id = range servers.UIDs {
-			break
-		}
+	} else if id, err = r.Catalog.IDOf(ctx, uid); err != nil {
+		return uid, "", err
 	}
 	if id == "" {
 		return uid, "", apierr.ServerNotFound.Errorf("no server has the uid %s", uid)
@@ -101,14 +95,19 @@ func (r *Remover) remove(ctx context.Context, uid uuid.UUID, id string, dryRun b
 	return released, err
 }
 
-// Release deletes all that policy holds about a locked server, once, in the
-// name of whoever deleted it at the catalog. deleted may be nil.
+// Release deletes all that policy holds about a locked server, in the name of
+// whoever deleted it at the catalog. deleted may be nil.
+//
+// It acts once for each deletion, and not once for each server: a restored
+// catalog can bring back one that is then deleted again.
 func Release(ctx context.Context, q *store.Queries, server store.Server, deleted *catalogv1.Event) (grant.Released, error) {
-	if server.Removed {
-		return grant.Released{}, nil
-	}
 	if deleted != nil {
+		if unseen, err := q.FirstSight(ctx, deleted.GetId()); err != nil || !unseen {
+			return grant.Released{}, err
+		}
 		ctx = catalog.AsActor(ctx, deleted)
+	} else if server.Removed {
+		return grant.Released{}, nil
 	}
 	if err := q.MarkRemoved(ctx, server.UID); err != nil {
 		return grant.Released{}, err

@@ -53,6 +53,10 @@ func (d *Desk) apply(ctx context.Context, id string, narrows bool, fn change) (*
 	if err != nil {
 		return nil, err
 	}
+	if len(known) == 0 && apierr.ReasonOf(unresolved) == apierr.CatalogUnavailable {
+		// With no row to fall back on, a slow answer is better than none.
+		uid, unresolved = d.Catalog.UID(ctx, id)
+	}
 	servers := map[uuid.UUID]string{}
 	for _, s := range known {
 		servers[s.UID] = id

@@ -1,0 +1,212 @@
+package policy
+
+import (
+	"flag"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+	"pgregory.net/rapid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/pkg/mcptest"
+	"github.com/toolcrib/toolcrib/test/internal/rig"
+)
+
+// These are defaults: the command line is parsed later.
+func init() {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+}
+
+// world is one bot's grants on one server, and all else that bears on them.
+type world struct {
+	Grants                                   []modelGrant
+	Profile                                  modelTerms
+	Tools                                    map[string]modelTool
+	Suspended, Quarantined, Review, Disabled bool
+}
+
+type modelTerms struct {
+	Expired   bool
+	Condition string
+}
+
+type modelGrant struct {
+	modelTerms
+	Name       string
+	ViaProfile bool
+}
+
+type modelTool struct{ Absent, Blocked, Changed bool }
+
+const (
+	onArguments = "args.ok"
+	onName      = `tool.name == "read"`
+	onNoLabel   = `bot.labels.absent == ""`
+)
+
+var modelTools = []string{"read", "write", "db.query"}
+
+func drawWorld(t *rapid.T) world {
+	// Restrictions are rare, or nearly every case would end at the first.
+	rare := rapid.SampledFrom([]bool{false, false, false, false, true, false})
+	terms := rapid.Custom(func(t *rapid.T) modelTerms {
+		return modelTerms{rare.Draw(t, "expired"), rapid.SampledFrom([]string{"", onArguments, "", onName, onNoLabel}).Draw(t, "condition")}
+	})
+	w := world{
+		Profile: terms.Draw(t, "profile"), Tools: map[string]modelTool{}, Suspended: rare.Draw(t, "suspended"),
+		Quarantined: rare.Draw(t, "quarantined"), Disabled: rare.Draw(t, "disabled"), Review: rapid.Bool().Draw(t, "review"),
+	}
+	for _, name := range append([]string{"*"}, modelTools...) {
+		for _, viaProfile := range []bool{false, true} {
+			if rapid.IntRange(0, 2).Draw(t, "grant") == 1 {
+				w.Grants = append(w.Grants, modelGrant{terms.Draw(t, "terms"), name, viaProfile})
+			}
+		}
+	}
+	for _, name := range modelTools {
+		w.Tools[name] = modelTool{rare.Draw(t, "absent"), rare.Draw(t, "blocked"), rare.Draw(t, "changed")}
+	}
+	return w
+}
+
+// verdict is the reason that a call with {"ok": ok} should get, or "" for none.
+func (w world) verdict(name string, ok bool) apierr.Reason {
+	met := func(t modelTerms) bool {
+		return t.Condition == "" || t.Condition == onArguments && ok || t.Condition == onName && name == "read"
+	}
+	var covered, unexpired, allowed bool
+	for _, g := range w.Grants {
+		if g.Name == name || g.Name == "*" {
+			live := !g.Expired && (!g.ViaProfile || !w.Profile.Expired)
+			covered, unexpired = true, unexpired || live
+			allowed = allowed || live && met(g.modelTerms) && (!g.ViaProfile || met(w.Profile))
+		}
+	}
+	switch tool := w.Tools[name]; {
+	case w.Suspended:
+		return apierr.BotDisabled
+	case !covered:
+		return apierr.NotGranted
+	case w.Quarantined:
+		return apierr.ServerQuarantined
+	case tool.Blocked:
+		return apierr.ToolBlocked
+	case w.Review && tool.Changed && !tool.Absent:
+		return apierr.ToolPendingReview
+	case !unexpired:
+		return apierr.GrantExpired
+	case w.Disabled:
+		return apierr.ServerDisabled
+	case tool.Absent:
+		return apierr.MCPToolUnknown
+	case !allowed:
+		return apierr.ConditionFailed
+	}
+	return ""
+}
+
+// build puts a new bot in the world. The server stays, so the second replica's
+// cached list is that of the world before.
+func (s *scene) build(w world) {
+	s.bot = newID("bot")
+	s.Bot(s.bot)
+	profile := s.profile()
+	batch := &policyv1.BatchCreateGrantsRequest{Replace: true}
+	add := func(g *policyv1.Grant, terms modelTerms) {
+		if g.Condition = terms.Condition; terms.Expired {
+			g.ExpireTime = past
+		}
+		batch.Grants = append(batch.Grants, g)
+	}
+	add(&policyv1.Grant{BotId: s.bot, Kind: kindProfile, Ref: profile}, w.Profile)
+	for _, g := range w.Grants {
+		if ref := s.server + "/" + g.Name; g.ViaProfile {
+			add(&policyv1.Grant{ProfileId: profile, Ref: ref}, g.modelTerms)
+		} else {
+			add(&policyv1.Grant{BotId: s.bot, Ref: ref}, g.modelTerms)
+		}
+	}
+	must(s.Policy.BatchCreateGrants(s.t.Context(), batch))(s.t)
+
+	var tools []mcptest.Tool
+	for _, name := range modelTools {
+		tool := w.Tools[name]
+		if !tool.Absent {
+			tools = append(tools, mcptest.Tool{Name: name, Description: map[bool]string{true: "changed"}[tool.Changed]})
+		}
+		map[bool]func(string) bool{true: s.block, false: s.unblock}[tool.Blocked](s.server + "/" + name)
+	}
+	s.setTools(tools...)
+	s.trust(map[bool]policyv1.Trust{true: trustReview, false: trustAuto}[w.Review], false)
+	s.quarantine(w.Quarantined)
+	s.suspend(w.Suspended)
+}
+
+func (s *scene) disable(disabled bool) {
+	must(s.Catalog.UpdateServer(s.t.Context(), &catalogv1.UpdateServerRequest{
+		Server: &catalogv1.Server{Id: s.server, Disabled: disabled}, UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"disabled"}},
+	}))(s.t)
+}
+
+func TestDecisionsAgree(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, start(t, rig.Options{}))
+	s.setTools(rig.Tools(modelTools...)...)
+	s.trust(trustReview, true)
+
+	seen := map[apierr.Reason]bool{}
+	rapid.Check(t, func(rt *rapid.T) {
+		w := drawWorld(rt)
+		if s.build(w); w.Disabled {
+			s.disable(true)
+			defer s.disable(false)
+		}
+		var offered []string
+		for _, name := range modelTools {
+			ref := s.server + "/" + name
+			for _, ok := range []bool{true, false} {
+				arguments, want := map[bool]string{true: `{"ok":true}`, false: `{"ok":false}`}[ok], w.verdict(name, ok)
+				before := s.mcp.Count("tools/call")
+				if _, err := s.other.Call(s.bot, ref, arguments); want == "" {
+					require.NoError(rt, err, "CallTool of %s in %+v", name, w)
+				} else {
+					rig.Refused(rt, err, want)
+				}
+				require.Equal(rt, want == "", s.mcp.Count("tools/call") > before)
+				require.Equal(rt, want, s.check(kindMCP, ref, arguments), "Check of %s in %+v", name, w)
+			}
+
+			want := w.verdict(name, true)
+			if want == "" {
+				offered = append(offered, ref)
+			}
+			if want != w.verdict(name, false) {
+				want = apierr.ArgumentsNeeded
+			}
+			seen[want] = true
+			require.Equal(rt, want, s.check(kindMCP, ref, ""), "Check of %s without arguments in %+v", name, w)
+			blockers := s.access(&policyv1.ListAccessRequest{BotId: s.bot, Ref: ref})[0].GetBlockers()
+			require.EqualValues(rt, want, append(blockers, "")[0], "ListAccess of %s in %+v", name, w)
+		}
+
+		expanded := slices.DeleteFunc(s.access(&policyv1.ListAccessRequest{BotId: s.bot, Kind: kindMCP}), func(a *policyv1.Access) bool {
+			return len(a.GetBlockers()) > 0 && a.GetBlockers()[0] != string(apierr.ArgumentsNeeded)
+		})
+		require.ElementsMatch(rt, offered, rig.Refs(expanded), "ListAccess in %+v", w)
+		listed, err := s.Runtime.ListTools(t.Context(), &policyv1.ListToolsRequest{BotId: s.bot})
+		if w.Suspended {
+			rig.Refused(rt, err, apierr.BotDisabled)
+		} else {
+			require.ElementsMatch(rt, offered, rig.Refs(must(listed, err)(rt).GetTools()), "ListTools in %+v", w)
+		}
+	})
+	require.Len(t, seen, 11, "the cases should reach an allow and every reason: %v", seen)
+}
