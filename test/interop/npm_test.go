@@ -59,7 +59,7 @@ func everything(mode, path string) func(*testing.T, string) *catalogv1.Server {
 		require.NoError(t, err)
 		defer input.Close()
 
-		cmd := exec.CommandContext(t.Context(), node(t), "--import", "./loopback.mjs", script(t, "server-everything"), mode)
+		cmd := exec.CommandContext(t.Context(), node(t), "--import", "./preload.mjs", script(t, "server-everything"), mode)
 		// One of its tools shows its environment to whoever asks.
 		cmd.Env = []string{"PORT=0"}
 		cmd.Stdout, cmd.Stderr = input, input
@@ -83,7 +83,7 @@ func everything(mode, path string) func(*testing.T, string) *catalogv1.Server {
 	}
 }
 
-// relayLog copies a server's output, and sends the address that loopback.mjs prints.
+// relayLog copies a server's output, and sends the address that preload.mjs prints.
 func relayLog(from io.Reader, to io.Writer, listening chan<- string) {
 	defer close(listening)
 	for lines := bufio.NewScanner(io.TeeReader(from, to)); lines.Scan(); {
