@@ -18,10 +18,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/apierr"
 )
 
-const (
-	costLimit = 1_000_000
-	cacheSize = 4096
-)
+const cacheSize = 4096
 
 // Facts are what a condition may read, beside the arguments.
 type Facts struct {
@@ -105,7 +102,7 @@ func compile(source string) (program, error) {
 	for _, reference := range ast.NativeRep().ReferenceMap() {
 		p.readsArguments = p.readsArguments || strings.TrimPrefix(reference.Name, ".") == "args"
 	}
-	if p.Program, err = e.Program(ast, cel.CostLimit(costLimit), cel.EvalOptions(cel.OptPartialEval)); err != nil {
+	if p.Program, err = e.Program(ast, cel.CostLimit(costLimit), cel.CostTracking(dynamicCost{}), cel.EvalOptions(cel.OptPartialEval)); err != nil {
 		return program{}, err
 	}
 	programs.Add(source, p)

@@ -80,13 +80,22 @@ func TestEval(t *testing.T) {
 	}
 }
 
+// Each condition is true, and takes work that grows with the square of the
+// arguments' size.
 func TestTooCostlyIsNotMet(t *testing.T) {
-	const source = `args.texts.all(t, !args.long.contains(t))`
-	for count, want := range map[int]Result{1: Met, 200: NotMet} {
-		arguments := `{"long":"` + strings.Repeat("a", 100_000) + `","texts":["b"` + strings.Repeat(`,"b"`, count) + `]}`
-		got, err := Eval(source, facts, NewArguments(arguments, ""))
-		require.NoError(t, err)
-		assert.Equal(t, want, got)
+	arguments := func(n int) string {
+		zeros := strings.Repeat("0,", n)
+		return `{"zeros":[` + zeros + `0],"list":[` + zeros + `1],"text":"` + strings.Repeat("a", 50*n) + `b"}`
+	}
+	for _, body := range []string{
+		`args.zeros.all(y, x == y)`, `1 in args.list`, `args.text.contains("b")`, `size(args.text) > 0`, `args.text + args.text != ""`,
+	} {
+		source := `args.zeros.all(x, ` + body + `)`
+		for n, want := range map[int]Result{10: Met, 2000: NotMet} {
+			got, err := Eval(source, facts, NewArguments(arguments(n), ""))
+			require.NoError(t, err)
+			assert.Equal(t, want, got, "%s over %d", source, n)
+		}
 	}
 }
 

@@ -1,0 +1,38 @@
+package condition
+
+import (
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+)
+
+const (
+	costLimit = 1_000_000
+	// bytesPerCost is CEL's own rate for reading a string.
+	bytesPerCost = 10
+)
+
+// dynamicCost prices the calls whose overload is picked at run time, as many on
+// args are. CEL charges 1 for those whatever their size, which would let a bot
+// keep a core busy for minutes under the limit.
+type dynamicCost struct{}
+
+func (dynamicCost) CallCost(function, overloadID string, args []ref.Val, _ ref.Val) *uint64 {
+	if overloadID != "" {
+		return nil
+	}
+	cost := uint64(1)
+	for _, arg := range args {
+		if text, ok := arg.(types.String); ok {
+			cost += uint64(len(text) / bytesPerCost)
+		}
+	}
+	if function == operators.In {
+		if list, ok := args[1].(traits.Lister); ok {
+			length, _ := list.Size().(types.Int)
+			cost += uint64(length)
+		}
+	}
+	return &cost
+}
