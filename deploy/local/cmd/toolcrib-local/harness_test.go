@@ -100,13 +100,18 @@ func (s site) pids(t *testing.T, names ...string) []int {
 	t.Helper()
 	var pids []int
 	for _, name := range names {
-		text, err := os.ReadFile(filepath.Join(s.dataDir, "logs", name+".pid"))
-		require.NoError(t, err)
-		pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-		require.NoError(t, err)
-		pids = append(pids, pid)
+		pids = append(pids, readPID(t, filepath.Join(s.dataDir, "logs", name+".pid")))
 	}
 	return pids
+}
+
+func readPID(t *testing.T, path string) int {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	require.NoError(t, err)
+	return pid
 }
 
 // running is a stack that has been started.
@@ -120,12 +125,11 @@ type running struct {
 	commands []string
 }
 
-func (s site) launch(t *testing.T, flags ...string) *running {
+func (s site) launch(t *testing.T, cmd *exec.Cmd) *running {
 	t.Helper()
 	output, input, err := os.Pipe()
 	require.NoError(t, err)
 	defer input.Close()
-	cmd := s.command(context.WithoutCancel(t.Context()), flags...)
 	cmd.Stdout, cmd.Stderr = input, input
 	process, err := child.Start(cmd, syscall.SIGTERM)
 	require.NoError(t, err)
@@ -139,7 +143,7 @@ func (s site) launch(t *testing.T, flags ...string) *running {
 // start is launch, and waits for the stack to say that it is ready.
 func (s site) start(t *testing.T, flags ...string) *running {
 	t.Helper()
-	r := s.launch(t, flags...)
+	r := s.launch(t, s.command(context.WithoutCancel(t.Context()), flags...))
 	for _, line := range r.await(t, "Ctrl-C stops") {
 		switch {
 		case strings.HasPrefix(line, ". "):

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,10 +27,34 @@ func TestAKilledStackLeavesNothingRunning(t *testing.T) {
 	require.NoError(t, local.Stop(syscall.SIGKILL, patience))
 	// Starting at once also shows that a successor waits for the orphans.
 	local = site.start(t)
-	for _, pid := range children {
+	awaitExits(t, children)
+	assert.Contains(t, local.rpc(t, "TOOLCRIB_POLICY", "RuntimeService/CallTool", callEcho), `"text": "hello"`)
+}
+
+func TestAStackCanStopWithItsParent(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	args := site.command(t.Context(), "--stop-with-parent", "--no-demo").Args
+	// With a command still to run, the shell stays as the parent, as make does.
+	parent := site.launch(t, exec.CommandContext(t.Context(), "sh", append([]string{"-c", `"$@"; exit`, "sh"}, args...)...))
+	parent.await(t, "Ctrl-C stops")
+	pids := append(site.pids(t, "postgres", "catalog-1", "policy-1"), readPID(t, filepath.Join(site.dataDir, "lock")))
+	t.Cleanup(func() {
+		if t.Failed() {
+			_ = syscall.Kill(pids[len(pids)-1], syscall.SIGTERM)
+		}
+	})
+
+	require.NoError(t, parent.Stop(syscall.SIGKILL, patience))
+	awaitExits(t, pids)
+	assert.NoFileExists(t, filepath.Join(site.dataDir, "env"))
+}
+
+func awaitExits(t *testing.T, pids []int) {
+	t.Helper()
+	for _, pid := range pids {
 		require.Eventually(t, func() bool { return exited(pid) }, patience, 20*time.Millisecond)
 	}
-	assert.Contains(t, local.rpc(t, "TOOLCRIB_POLICY", "RuntimeService/CallTool", callEcho), `"text": "hello"`)
 }
 
 // startStdioServer has the catalog run command, and returns the ids of the

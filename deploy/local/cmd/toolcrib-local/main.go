@@ -7,6 +7,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -21,12 +22,13 @@ A child that dies is restarted, and data lasts across runs. Once all is ready, D
 The services are found beside this program or on PATH. They inherit its environment, so their TOOLCRIB_* variables apply. TOOLCRIB_POSTGRES_BIN chooses the folder of PostgreSQL's binaries; without it, installed ones are used, or else downloaded.`
 
 type flags struct {
-	DataDir      string           `default:".local" placeholder:"DIR" help:"Where data, secrets and logs are kept (default: ${default})."`
-	PortBase     int              `default:"7400" placeholder:"PORT" help:"The first of the ${ports} loopback ports to use (default: ${default})."`
-	Replicas     int              `default:"1" placeholder:"N" help:"Replicas of each service, at most ${replicas} (default: ${default})."`
-	AllowCommand []string         `sep:"none" placeholder:"COMMAND" help:"A command that the catalog may run as a stdio server. Repeatable."`
-	NoDemo       bool             `help:"Do not run or register the demo server and its bot."`
-	Version      kong.VersionFlag `help:"Print the version and exit."`
+	DataDir        string           `default:".local" placeholder:"DIR" help:"Where data, secrets and logs are kept (default: ${default})."`
+	PortBase       int              `default:"7400" placeholder:"PORT" help:"The first of the ${ports} loopback ports to use (default: ${default})."`
+	Replicas       int              `default:"1" placeholder:"N" help:"Replicas of each service, at most ${replicas} (default: ${default})."`
+	AllowCommand   []string         `sep:"none" placeholder:"COMMAND" help:"A command that the catalog may run as a stdio server. Repeatable."`
+	NoDemo         bool             `help:"Do not run or register the demo server and its bot."`
+	StopWithParent bool             `help:"Stop when the process that started this one has gone, as when make is killed."`
+	Version        kong.VersionFlag `help:"Print the version and exit."`
 }
 
 func main() {
@@ -47,6 +49,11 @@ func run(f flags) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	defer stop()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if f.StopWithParent {
+		go stopWhenOrphaned(os.Getppid(), cancel)
+	}
 	// Ctrl-C also ends a "| tee", and printing to it must not cut shutdown short.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -59,4 +66,12 @@ func run(f flags) error {
 		Out:           os.Stdout,
 		Status:        os.Stderr,
 	})
+}
+
+// stopWhenOrphaned polls, since only Linux can signal a parent's death.
+func stopWhenOrphaned(parent int, stop func()) {
+	for os.Getppid() == parent {
+		time.Sleep(200 * time.Millisecond)
+	}
+	stop()
 }

@@ -76,7 +76,7 @@ func TestDeadChildrenAreRestarted(t *testing.T) {
 func TestAnInterruptedFirstRunCanBeRepeated(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)
-	local := site.launch(t)
+	local := site.launch(t, site.command(t.Context()))
 	local.await(t, "starting")
 	local.stop(t, syscall.SIGINT)
 	assert.NoFileExists(t, filepath.Join(site.dataDir, "env"))
