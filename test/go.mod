@@ -10,6 +10,7 @@ require (
 	github.com/toolcrib/toolcrib/pkg v0.0.0
 	google.golang.org/grpc v1.86.0
 	google.golang.org/protobuf v1.36.12
+	pgregory.net/rapid v1.3.0
 )
 
 require (

@@ -143,17 +143,18 @@ func TestAuditFlags(t *testing.T) {
 	assert.Equal(t, arguments, s.only(s.ofBot("call.started")).GetArgumentsJson())
 	assert.Equal(t, arguments, s.only(s.ofBot("call.refused")).GetArgumentsJson())
 
+	s.PolicyDB.Inject("DELETE ON audit", "true", rig.Pause)
+	release := s.PolicyDB.Hold()
 	s.PolicyDB.Exec(`INSERT INTO audit (time, type, principal, token_id, user_id, bot_id, server_id, call_id, details)
 		SELECT now() - interval '2 hours', 'old', '', '', '', '', '', '', '{}' FROM generate_series(1, 4500)`)
 	s.PolicyDB.Exec(`INSERT INTO call_requests VALUES ('old', 'old', now() - interval '2 days')`)
 	s.PolicyDB.Exec(`UPDATE call_requests SET created_at = now() - interval '24 hours' WHERE call_id <> 'old'`)
-	s.PolicyDB.Inject("DELETE ON audit", "true", rig.Pause)
-	release := s.PolicyDB.Hold()
 	// A replica cleans up when it starts.
 	s.Policies[0].Stop()
 	s.Policies[0].Start()
 	s.PolicyDB.AwaitBlocked(1)
 	s.allowed(s.read)
+	s.PolicyDB.AwaitBlocked(1)
 	release()
 
 	rig.Eventually(t, "old records to go", func() bool { return len(s.Audit("old")) == 0 })

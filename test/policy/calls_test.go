@@ -173,6 +173,6 @@ func TestCalls(t *testing.T) {
 		require.Contains(t, server.GetHealth().GetMessage(), "hidden")
 		s.grant(broken + "/read")
 		assert.NotContains(t, must(s.Runtime.ListTools(t.Context(), &policyv1.ListToolsRequest{BotId: s.bot}))(t).String(), "hidden")
-		assert.NotContains(t, s.refused(broken+"/read", apierr.UpstreamUnavailable).Message, "hidden")
+		assert.NotContains(t, s.refused(broken+"/read", apierr.UpstreamUnavailable), "hidden")
 	})
 }

@@ -102,7 +102,7 @@ func TestReview(t *testing.T) {
 		s := newScene(t, stack)
 		s.grant(s.read)
 		s.quarantine(true)
-		assert.NotContains(t, s.refused(s.read, apierr.ServerQuarantined).Message, "incident")
+		assert.NotContains(t, s.refused(s.read, apierr.ServerQuarantined), "incident")
 		s.refused(s.write, apierr.NotGranted)
 		assert.Empty(t, s.BotTools(s.bot))
 		assert.Equal(t, "incident", s.serverPolicy().GetQuarantineReason())

@@ -116,12 +116,12 @@ func (s *scene) allowed(ref string) {
 }
 
 // refused also checks that the call did not reach the server.
-func (s *scene) refused(ref string, reason apierr.Reason) *apierr.Error {
+func (s *scene) refused(ref string, reason apierr.Reason) (message string) {
 	s.t.Helper()
 	before := s.mcp.Count("tools/call")
 	e := rig.Refused(s.t, errOf(s.other.Call(s.bot, ref, "")), reason)
 	assert.Equal(s.t, before, s.mcp.Count("tools/call"), "calls that reached the server")
-	return e
+	return e.Message
 }
 
 // check returns the reason that Check gives, or "" if it allows.
