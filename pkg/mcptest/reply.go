@@ -36,8 +36,11 @@ func ToolError(s string) Reply { return complete(textContent(s) + `,"isError":tr
 func Result(rawJSON string) Reply { return Reply{kind: kindResult, body: rawJSON} }
 
 // Error is a JSON-RPC error response. Over HTTP its status is 200.
-func Error(code int, message string) Reply {
-	return Reply{kind: kindError, body: errorObject(code, message, "")}
+func Error(code int, message string) Reply { return ErrorData(code, message, "") }
+
+// ErrorData is an [Error] whose data is dataJSON, verbatim.
+func ErrorData(code int, message, dataJSON string) Reply {
+	return Reply{kind: kindError, body: errorObject(code, message, dataJSON)}
 }
 
 // HTTPStatus answers the POST with status and body in place of a JSON-RPC

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"time"
 )
@@ -40,6 +41,7 @@ var metadata = []netip.Prefix{
 var (
 	thisNetwork = netip.MustParsePrefix("0.0.0.0/8")
 	nat64       = netip.MustParsePrefix("64:ff9b::/96")
+	localNAT64  = netip.MustParsePrefix("64:ff9b:1::/96")
 	sixToFour   = netip.MustParsePrefix("2002::/16")
 )
 
@@ -62,7 +64,7 @@ func (g Guard) check(addr netip.Addr) error {
 // embeddedIPv4 returns the address that a translator would forward a to.
 func embeddedIPv4(a netip.Addr) netip.Addr {
 	switch b := a.As16(); {
-	case nat64.Contains(a):
+	case nat64.Contains(a) || localNAT64.Contains(a):
 		return netip.AddrFrom4([4]byte(b[12:]))
 	case sixToFour.Contains(a):
 		return netip.AddrFrom4([4]byte(b[2:6]))
@@ -120,9 +122,16 @@ func (g Guard) DialContext(ctx context.Context, network, address string) (net.Co
 	return nil, err
 }
 
+// numericHost matches 2130706433, 0x7f.1 and 0177.0.0.1, which C's resolver
+// reads as addresses and Go's does not.
+var numericHost = regexp.MustCompile(`(?i)(?:^|\.)(?:\d+|0x[0-9a-f]*)\.?$`)
+
 // checkProxied vets a host that a proxy will dial for us. One that does not
 // resolve here passes: often only the proxy can resolve outside names.
 func (g Guard) checkProxied(ctx context.Context, host string) error {
+	if _, err := netip.ParseAddr(host); err != nil && numericHost.MatchString(host) {
+		return &DeniedError{fmt.Sprintf("%q is neither a name nor an address in its usual form", host)}
+	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	addrs, _ := g.resolve(ctx, host)

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 )
 
 // Network is the catalog's way out.
@@ -45,7 +47,8 @@ func FromEnvironment(guard Guard) Network {
 			trust(roots, filepath.Join(dir, entry.Name()))
 		}
 	}
-	return Network{Guard: guard, Roots: roots, Proxy: http.ProxyFromEnvironment}
+	proxy := httpproxy.FromEnvironment().ProxyFunc()
+	return Network{Guard: guard, Roots: roots, Proxy: func(req *http.Request) (*url.URL, error) { return proxy(req.URL) }}
 }
 
 func trust(roots *x509.CertPool, file string) bool {

@@ -17,6 +17,8 @@ type resultBody struct {
 	// size counts the bytes of the current message, and line of its last line.
 	size, line int
 	ended      bool
+	// start is the current message, until it is too long for errorData.
+	start []byte
 }
 
 func (b *resultBody) Read(p []byte) (int, error) {
@@ -30,14 +32,26 @@ func (b *resultBody) Read(p []byte) (int, error) {
 		if b.size > b.x.limit+envelope {
 			return 0, b.x.tooLarge
 		}
+		b.start = append(b.start, chunk[:min(len(chunk), maxErrorBody+1-len(b.start))]...)
 		if b.events && bytes.HasSuffix(chunk, []byte("\n")) {
 			if b.line == 0 {
-				b.size = 0
+				b.keepErrorData()
+				b.size, b.start = 0, b.start[:0]
 			}
 			b.line = 0
 		}
 	}
+	// The transport stops reading JSON at its last brace.
+	if !b.events || b.ended {
+		b.keepErrorData()
+	}
 	return n, err
+}
+
+func (b *resultBody) keepErrorData() {
+	if _, data := errorData(b.start); data != nil {
+		b.x.errorData.Store(data)
+	}
 }
 
 // Close does not wait: the transport may still be blocked in Read.

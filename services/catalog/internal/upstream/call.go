@@ -48,9 +48,8 @@ func (p *Pool) Call(ctx context.Context, server Server, call Call) (string, erro
 		case f.rpc == nil || f.sessionGone:
 			return f
 		default:
-			out = e.session.errorResult(f.rpc)
-			unknown = (f.rpc.Code == mcp.INVALID_PARAMS || f.rpc.Code == mcp.METHOD_NOT_FOUND) && saysUnknown(f.rpc.Message, call.Name) ||
-				f.rpc.Code == mcp.METHOD_NOT_FOUND && strings.EqualFold(f.rpc.Message, "method not found")
+			out = e.session.errorResult(f)
+			unknown = rpcSaysUnknown(f.rpc, call.Name)
 		}
 		return nil
 	})
@@ -100,10 +99,12 @@ func (s *session) call(ctx context.Context, call Call, limits Options) (jsonv.Va
 	return raw, f
 }
 
+var flagsError = regexp.MustCompile(`"isError"\s*:\s*true`)
+
 func interpret(raw jsonv.Value, tool string) (out string, unknown bool) {
 	out = clean.UTF8(string(raw))
 	// Most results are neither of the two cases below, and need no parsing.
-	if !strings.Contains(out, `"input_required"`) && (len(out) > envelope || !strings.Contains(out, `"isError"`)) {
+	if !strings.Contains(out, `"input_required"`) && !flagsError.MatchString(out) {
 		return out, false
 	}
 	r := result.Parse(out)
@@ -113,42 +114,19 @@ func interpret(raw jsonv.Value, tool string) (out string, unknown bool) {
 	return out, r.IsError && saysUnknown(r.Text, tool)
 }
 
-func (s *session) errorResult(e *mcp.JSONRPCErrorDetails) string {
-	cause := &result.RPCError{Code: e.Code, Message: s.redact.Replace(e.Message)}
-	if data, err := json.Marshal(e.Data); e.Data != nil && err == nil {
-		if redacted := json.RawMessage(s.redact.Replace(string(data))); json.Valid(redacted) {
-			cause.Data = redacted
-		}
+func (s *session) errorResult(f *Failure) string {
+	cause := &result.RPCError{Code: f.rpc.Code, Message: s.redact.Replace(f.rpc.Message)}
+	decoded, err := json.Marshal(f.rpc.Data)
+	if f.rpc.Data == nil || err != nil {
+		return result.Error(cause.Message, cause)
+	}
+	// Secrets are looked for in the decoded form, whose escapes are known.
+	data := s.redact.Replace(string(decoded))
+	if data == string(decoded) && f.rpcData != nil {
+		data = clean.UTF8(s.redact.Replace(string(*f.rpcData)))
+	}
+	if json.Valid([]byte(data)) {
+		cause.Data = json.RawMessage(data)
 	}
 	return result.Error(cause.Message, cause)
-}
-
-// In unknownTool, NUL stands for the tool's name. A sentence about another
-// tool, or about a file, must not match.
-var unknownTool = regexp.MustCompile(strings.NewReplacer(
-	"NAME", "[\"'`\\[]?\x00[\"'`\\]]?(?:$|[^\\w/.-]|\\.(?:$|\\s))",
-	"QUOTED", "[\"'`\\[]?\x00[\"'`\\]]?",
-	"MISSING", `(?:is |was )?(?:not found|unknown|does not exist|doesn't exist|not registered|not recognized|could not be found)`,
-).Replace(`(?i)` +
-	`\b(?:unknown|unrecognized|no such|no|could not find|cannot find) tool(?: name| named| called| with name)?:? ?NAME` +
-	`|\btool(?: named| with name)?:? QUOTED MISSING` +
-	`|\b(?:tool|method) MISSING:? NAME` +
-	`|(?:^|error(?: -?\d+)?: )(?:unknown tool|no such tool|tool MISSING)\.?$`))
-
-func saysUnknown(text, tool string) bool {
-	text = strings.TrimSpace(clean.Brief(text, envelope))
-	if unknownTool.MatchString(text) {
-		return true
-	}
-	// The name may be a word of the sentence too, so try it in each place.
-	for start := 0; ; start++ {
-		i := strings.Index(text[start:], tool)
-		if i < 0 {
-			return false
-		}
-		start += i
-		if unknownTool.MatchString(text[max(0, start-100):start] + "\x00" + clean.Cut(text[start+len(tool):], 100)) {
-			return true
-		}
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -38,7 +39,10 @@ const (
 	failEgress   = catalogv1.Failure_FAILURE_EGRESS_DENIED
 )
 
-const codeUnsupportedRevision = -32022
+const (
+	codeHeaderMismatch      = -32020
+	codeUnsupportedRevision = -32022
+)
 
 // Failure is why a server could not be used.
 type Failure struct {
@@ -52,6 +56,8 @@ type Failure struct {
 	status int
 	// rpc is the JSON-RPC error that the server answered with.
 	rpc *mcp.JSONRPCErrorDetails
+	// rpcData is that error's data as written, if it is known.
+	rpcData *json.RawMessage
 	// sessionGone says that a new session might succeed.
 	sessionGone bool
 }
@@ -79,6 +85,12 @@ func (f *Failure) wrongTransport() bool {
 // down, as opposed to being unreachable, busy or in want of a credential.
 func (f *Failure) declined() bool {
 	return f.wrongTransport() || f.Kind == failProtocol
+}
+
+// badRequest reports whether the status blames the request, and neither the
+// credential nor the moment.
+func (f *Failure) badRequest() bool {
+	return f.status/100 == 4 && !slices.Contains([]int{401, 402, 403, 407, 408, 425, 429}, f.status)
 }
 
 func statusFailure(status int) *Failure {
@@ -153,17 +165,20 @@ const minSecret = 4
 func redactor(secrets []string) *strings.Replacer {
 	var parts []string
 	for _, secret := range secrets {
-		parts = append(parts, secret, url.QueryEscape(secret))
+		parts = append(parts, secret)
 		if fields := strings.Fields(secret); len(fields) > 1 {
 			parts = append(parts, slices.DeleteFunc(fields, func(f string) bool { return strings.EqualFold(f, "bearer") })...)
 		}
 	}
+	parts = slices.DeleteFunc(parts, func(part string) bool { return len(part) < minSecret })
+	for _, part := range parts {
+		quoted, _ := json.Marshal(part) // A string always marshals.
+		parts = append(parts, url.QueryEscape(part), string(quoted[1:len(quoted)-1]))
+	}
 	slices.SortFunc(parts, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, part := range parts {
-		if len(part) >= minSecret {
-			pairs = append(pairs, part, "REDACTED")
-		}
+		pairs = append(pairs, part, "REDACTED")
 	}
 	return strings.NewReplacer(pairs...)
 }

@@ -1,17 +1,12 @@
 package upstream
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"mime"
 	"net/http"
 	"net/http/httptrace"
 	"time"
-
-	"github.com/mark3labs/mcp-go/client/transport"
-	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
@@ -67,7 +62,7 @@ func (w *wire) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		resp.Body = http.NoBody
 	case resp.StatusCode >= 300:
-		return nil, w.refusal(resp)
+		return nil, refusal(resp)
 	case req.Method == http.MethodGet && w.stream != nil:
 		if mediaType(resp) != "text/event-stream" {
 			return nil, notMCP(resp)
@@ -92,7 +87,7 @@ func (w *wire) exchange(req *http.Request, x *exchange) (*http.Response, error) 
 		x.claimed.Store(false)
 		return resp, nil
 	case resp.StatusCode >= 300:
-		return nil, w.refusal(resp)
+		return nil, refusal(resp)
 	}
 	body := &resultBody{body: resp.Body, x: x, cancel: cancel, events: mediaType(resp) == "text/event-stream"}
 	if !body.events && mediaType(resp) != "application/json" {
@@ -123,31 +118,11 @@ func (w *wire) send(ctx context.Context, req *http.Request, x *exchange) (*http.
 			req.Header[name] = values
 		}
 	}
+	// With one of these, net/http would send a call again after a lost connection.
+	if req.Header["Idempotency-Key"] != nil || req.Header["X-Idempotency-Key"] != nil {
+		req.GetBody = nil
+	}
 	return w.next.RoundTrip(req)
-}
-
-// refusal reads an error response only to learn what kind it is.
-func (w *wire) refusal(resp *http.Response) *Failure {
-	defer resp.Body.Close()
-	f := statusFailure(resp.StatusCode)
-	if resp.StatusCode != http.StatusBadRequest && resp.StatusCode != http.StatusNotFound || resp.Request.Method != http.MethodPost {
-		return f
-	}
-	timer := time.AfterFunc(drainTimeout, func() { _ = resp.Body.Close() })
-	defer timer.Stop()
-	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
-
-	var response transport.JSONRPCResponse
-	if json.Unmarshal(body, &response) == nil && response.Error != nil {
-		f.rpc = response.Error
-	}
-	// An error about the request itself may well mention some session of the
-	// tool's own.
-	aboutRequest := f.rpc != nil && !response.ID.IsNil() && (f.rpc.Code == mcp.INVALID_PARAMS || f.rpc.Code == mcp.METHOD_NOT_FOUND)
-	f.sessionGone = !aboutRequest && (resp.StatusCode == http.StatusNotFound ||
-		bytes.Contains(bytes.ToLower(body), []byte("session")) || bytes.Contains(bytes.ToLower(body), []byte("not initialized")) ||
-		f.rpc != nil && f.rpc.Code == codeUnsupportedRevision)
-	return f
 }
 
 func redirect(resp *http.Response) bool {

@@ -16,13 +16,13 @@ import (
 type lineFilter struct {
 	session *session
 	in      *bufio.Reader
-	// see is shown each line that passes. An error from it ends the stream.
-	see    func([]byte) error
+	// see returns what to pass on of a line. An error from it ends the stream.
+	see    func([]byte) ([]byte, error)
 	unread []byte
 	err    error
 }
 
-func (s *session) filterLines(in io.Reader, see func([]byte) error) io.Reader {
+func (s *session) filterLines(in io.Reader, see func([]byte) ([]byte, error)) io.Reader {
 	return &lineFilter{session: s, in: bufio.NewReaderSize(in, 16<<10), see: see}
 }
 
@@ -31,9 +31,15 @@ func (f *lineFilter) Read(p []byte) (int, error) {
 		if f.err != nil {
 			return 0, f.err
 		}
-		if f.unread, f.err = f.next(); f.err == nil && f.unread != nil && f.see != nil {
-			if f.err = f.see(f.unread); f.err != nil {
-				f.unread = nil
+		if f.unread, f.err = f.next(); len(f.unread) > 0 {
+			if id, data := errorData(f.unread); data != nil {
+				if x := f.session.exchange(id); x != nil {
+					x.errorData.Store(data)
+				}
+			}
+			var err error
+			if f.unread, err = f.see(f.unread); err != nil {
+				f.unread, f.err = nil, err
 			}
 		}
 	}

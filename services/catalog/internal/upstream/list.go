@@ -1,10 +1,12 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolcrib/toolcrib/internal/jsonv"
@@ -65,7 +67,7 @@ func (s *session) list(ctx context.Context, limits Options) (Listing, *Failure) 
 		})
 		var page listPage
 		if f == nil {
-			page, f = parsePage(raw)
+			page, f = parsePage(raw, limits.MaxListingTools)
 		}
 		// Servers disagree on whether "" is a cursor or the end, so what comes
 		// back decides.
@@ -105,10 +107,18 @@ func (f *Failure) endsListing() bool {
 	return !f.sessionGone && (f.rpc != nil || f.wrongTransport())
 }
 
-func parsePage(raw jsonv.Value) (listPage, *Failure) {
+// parsePage stops one entry past the limit: tiny entries take many times more
+// memory parsed than sent.
+func parsePage(raw jsonv.Value, maxTools int) (listPage, *Failure) {
 	var page listPage
-	if jsonv.Unmarshal(raw, &page) != nil || page.Tools.Kind() != '[' || jsonv.Unmarshal(page.Tools, &page.entries) != nil {
+	if jsonv.Unmarshal(raw, &page) != nil || page.Tools.Kind() != '[' {
 		return page, fail(failListing, `the server's listing has no "tools" array`)
+	}
+	dec := jsontext.NewDecoder(bytes.NewBuffer(page.Tools), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	_, _ = dec.ReadToken() // Unmarshal has checked the syntax.
+	for dec.PeekKind() != ']' && len(page.entries) <= maxTools {
+		entry, _ := dec.ReadValue()
+		page.entries = append(page.entries, entry.Clone())
 	}
 	return page, nil
 }
@@ -121,7 +131,7 @@ func (p listPage) ttl() time.Duration {
 	return time.Duration(max(ms, 0) * float64(time.Millisecond))
 }
 
-// repeats reports whether a page names no tool that is not in earlier.
+// repeats reports whether a page has tools, and all of them are in earlier.
 func repeats(earlier, page []jsonv.Value) bool {
 	nameOf := func(entry jsonv.Value) string {
 		var tool struct {
@@ -139,7 +149,7 @@ func repeats(earlier, page []jsonv.Value) bool {
 			return false
 		}
 	}
-	return true
+	return len(page) > 0
 }
 
 func (s *session) headerParams() bool { return s.overHTTP && s.negotiated.Stateless() }

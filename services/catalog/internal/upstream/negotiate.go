@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -44,7 +45,7 @@ func (d *dialer) connect(ctx context.Context) (*session, *Failure) {
 		}
 	}
 	if known := d.target.Known; known.Revision != "" && !known.Stateless() {
-		if s, f := handshake(ctx, open, (*session).initialize); f == nil || !f.declined() {
+		if s, f, outdated := d.asBefore(ctx, open); !outdated {
 			return s, f
 		}
 	}
@@ -53,25 +54,40 @@ func (d *dialer) connect(ctx context.Context) (*session, *Failure) {
 	case d.target.HTTP == nil:
 		return d.negotiate(ctx, open)
 	case d.target.HTTP.Transport == catalogv1.Transport_TRANSPORT_SSE:
-		return handshake(ctx, open, (*session).initialize)
+		return handshake(ctx, open)
 	}
 	s, first := d.negotiate(ctx, d.openStreamable)
 	if first == nil || !first.wrongTransport() || d.target.HTTP.Transport != catalogv1.Transport_TRANSPORT_UNSPECIFIED {
 		return s, first
 	}
-	s, second := handshake(ctx, d.openSSE, (*session).initialize)
+	s, second := handshake(ctx, d.openSSE)
 	if second != nil {
 		return nil, second.prefixed("over streamable HTTP: %s; over legacy SSE: ", first.Message)
 	}
 	return s, nil
 }
 
-func handshake(ctx context.Context, open opener, greet func(*session, context.Context) *Failure) (*session, *Failure) {
+// asBefore initializes without probing, and says whether a failure may mean that
+// the server has changed its ways.
+func (d *dialer) asBefore(ctx context.Context, open opener) (s *session, f *Failure, outdated bool) {
+	// A server that has moved on from legacy SSE may still open a stream, and
+	// never name an endpoint on it.
+	guessed := d.target.Known.LegacySSE && d.target.HTTP != nil && d.target.HTTP.Transport == catalogv1.Transport_TRANSPORT_UNSPECIFIED
+	if guessed {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, d.opts.HandshakeTimeout/2)
+		defer cancel()
+	}
+	s, f = handshake(ctx, open)
+	return s, f, f != nil && (f.declined() || guessed && ctx.Err() != nil)
+}
+
+func handshake(ctx context.Context, open opener) (*session, *Failure) {
 	s, f := open(ctx)
 	if f != nil {
 		return nil, f
 	}
-	if f := greet(s, ctx); f != nil {
+	if f := s.initialize(ctx); f != nil {
 		s.close()
 		return nil, f
 	}
@@ -93,9 +109,10 @@ func (d *dialer) negotiate(ctx context.Context, open opener) (*session, *Failure
 	}
 	// Older servers refuse the probe, ignore it, hang up on it or crash. Being
 	// unreachable, busy or in want of a credential says nothing about age.
-	ignored := probed.MayHaveRun && probed.Kind == failTimeout
+	// The probe's short wait may also have gone on connecting.
+	ignored := errors.Is(context.Cause(probe), unanswered) && probed.Kind == failTimeout
 	crashed := probed.Kind == failProcess || probed.MayHaveRun && probed.Kind == failNetwork || probed.status == 500
-	if older := probed.declined() || ignored || crashed; !older || ctx.Err() != nil {
+	if older := probed.declined() || probed.badRequest() || ignored || crashed; !older || ctx.Err() != nil {
 		s.close()
 		return nil, probed
 	}
@@ -110,7 +127,7 @@ func (d *dialer) negotiate(ctx context.Context, open opener) (*session, *Failure
 	}
 	s.close()
 	if f.Kind == failProcess {
-		return handshake(ctx, open, (*session).initialize)
+		return handshake(ctx, open)
 	}
 	return nil, f
 }

@@ -6,11 +6,16 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
 )
 
 const (
 	stderrTail = 4 << 10
-	maxQueued  = 256
+	// A burst of calls to a healthy process has to fit in its queue.
+	maxQueued      = 4096
+	maxQueuedBytes = 256 << 20
 )
 
 var errStdinFull = fail(failProcess, "the process is not reading its input")
@@ -27,6 +32,7 @@ func (f onEOF) Read([]byte) (int, error) {
 // reading cannot hold a request past its deadline.
 type stdinQueue struct {
 	messages chan []byte
+	bytes    atomic.Int64
 	closed   chan struct{}
 	close    func()
 }
@@ -41,6 +47,7 @@ func newStdinQueue(pipe io.WriteCloser) *stdinQueue {
 			case message := <-q.messages:
 				// A broken pipe shows as the process's exit.
 				_, _ = pipe.Write(message)
+				q.bytes.Add(-int64(len(message)))
 			case <-q.closed:
 				return
 			}
@@ -50,8 +57,12 @@ func newStdinQueue(pipe io.WriteCloser) *stdinQueue {
 }
 
 func (q *stdinQueue) Write(message []byte) (int, error) {
+	if q.bytes.Load() > maxQueuedBytes {
+		return 0, errStdinFull
+	}
 	select {
 	case q.messages <- bytes.Clone(message):
+		q.bytes.Add(int64(len(message)))
 		return len(message), nil
 	default:
 		return 0, errStdinFull
@@ -74,19 +85,35 @@ func (t *tail) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.text = append(t.text, p...)
-	if over := len(t.text) - stderrTail; over > 0 {
+	if over := len(t.text) - 2*stderrTail; over > 0 {
 		t.text, t.cut = slices.Delete(t.text, 0, over), true
 	}
 	return len(p), nil
 }
 
-func (t *tail) String() string {
+func (t *tail) redacted(secrets *strings.Replacer) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.cut {
-		return string(t.text)
+	text := secrets.Replace(string(t.text))
+	if t.cut {
+		// The cut may have gone through a secret, which would then not be known.
+		text = text[min(len(text), stderrTail):]
 	}
-	// The cut may have gone through a secret, which would then not be known.
-	_, rest, _ := strings.Cut(string(t.text), "\n")
-	return rest
+	return text
+}
+
+// skipNoise drops a line that is not a message. The transport would take a JSON
+// log line that has an "id" for the response to that request.
+func skipNoise(line []byte) ([]byte, error) {
+	line = bytes.TrimPrefix(line, []byte("\ufeff"))
+	if bytes.HasPrefix(line, []byte(`{"jsonrpc"`)) {
+		return line, nil
+	}
+	var message struct {
+		Version string `json:"jsonrpc"`
+	}
+	if jsonv.Unmarshal(line, &message) != nil || message.Version == "" {
+		return nil, nil //nolint:nilerr // Noise is no reason to end the session.
+	}
+	return line, nil
 }

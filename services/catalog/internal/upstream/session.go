@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"strings"
@@ -54,47 +53,6 @@ type session struct {
 	pending map[int64]*exchange
 }
 
-// params holds the parameters of every request that we send.
-type params struct {
-	Meta            *meta           `json:"_meta,omitempty"`
-	ProtocolVersion string          `json:"protocolVersion,omitempty"`
-	Capabilities    *struct{}       `json:"capabilities,omitempty"`
-	ClientInfo      *clientInfo     `json:"clientInfo,omitempty"`
-	Notifications   *subscription   `json:"notifications,omitempty"`
-	Cursor          json.RawMessage `json:"cursor,omitempty"`
-	Name            string          `json:"name,omitempty"`
-	Arguments       json.RawMessage `json:"arguments,omitempty"`
-}
-
-type meta struct {
-	ProgressToken int64       `json:"progressToken,omitempty"`
-	Revision      string      `json:"io.modelcontextprotocol/protocolVersion,omitempty"`
-	ClientInfo    *clientInfo `json:"io.modelcontextprotocol/clientInfo,omitempty"`
-	Capabilities  *struct{}   `json:"io.modelcontextprotocol/clientCapabilities,omitempty"`
-}
-
-// exchange is one request and what is known of its fate.
-type exchange struct {
-	method mcp.MCPMethod
-	params params
-	header http.Header
-	// stateless sends it in the form of the stateless revision.
-	stateless bool
-	// limit bounds the response, which past it fails with tooLarge.
-	limit    int
-	tooLarge *Failure
-	progress func(Progress)
-
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	// claimed is set once an HTTP request has been taken for this exchange's.
-	claimed, sent, answered atomic.Bool
-}
-
-type exchangeKey struct{}
-
-var errOversize = fail(failTooLarge, "a message from the server is larger than 1MiB")
-
 // request sends one request and waits for its result.
 func (s *session) request(ctx context.Context, x *exchange) (jsonv.Value, *Failure) {
 	if s.life.Err() != nil {
@@ -111,7 +69,7 @@ func (s *session) request(ctx context.Context, x *exchange) (jsonv.Value, *Failu
 
 	// On a stream there is no telling how far a request got.
 	x.sent.Store(s.isStdio() && ctx.Err() == nil)
-	resp, err := s.transport.SendRequest(x.ctx, transport.JSONRPCRequest{
+	resp, err := s.transport.SendRequest(undated{x.ctx}, transport.JSONRPCRequest{
 		JSONRPC: mcp.JSONRPC_VERSION, ID: mcp.NewRequestId(id), Method: string(x.method), Params: x.params, Header: x.header,
 	})
 	x.answered.Store(err == nil)
@@ -126,7 +84,9 @@ func (s *session) request(ctx context.Context, x *exchange) (jsonv.Value, *Failu
 	case resp.Error != nil:
 		f = *fail(failProtocol, "the server answered %s with JSON-RPC error %d: %s",
 			x.method, resp.Error.Code, clean.Brief(s.redact.Replace(resp.Error.Message), 300))
-		f.rpc, f.sessionGone = resp.Error, resp.Error.Code == codeUnsupportedRevision
+		f.rpcData = x.errorData.Load()
+		// Under older revisions the code is free for a tool that ran to use.
+		f.rpc, f.sessionGone = resp.Error, x.stateless && resp.Error.Code == codeUnsupportedRevision
 	case len(resp.Result) > x.limit:
 		f = *x.tooLarge
 	case resp.ID.String() != mcp.NewRequestId(id).String():
@@ -180,7 +140,9 @@ func (s *session) explain(id int64, x *exchange, err error) *Failure {
 		return f
 	}
 	if s.life.Err() != nil {
-		return s.ended()
+		f := *s.ended()
+		f.sessionGone = !x.sent.Load()
+		return &f
 	}
 	if errors.Is(err, transport.ErrSessionTerminated) {
 		f := fail(failProtocol, "the server ended the MCP session")

@@ -25,7 +25,7 @@ type sseWatch struct {
 	data  []byte
 }
 
-func (w *sseWatch) line(line []byte) error {
+func (w *sseWatch) line(line []byte) ([]byte, error) {
 	field, value, _ := bytes.Cut(line, []byte(":"))
 	switch value = bytes.TrimSpace(value); {
 	case string(field) == "event":
@@ -36,13 +36,13 @@ func (w *sseWatch) line(line []byte) error {
 		event, data := w.event, w.data
 		w.event, w.data = "", nil
 		if event == "endpoint" {
-			return w.setEndpoint(string(data))
+			return line, w.setEndpoint(string(data))
 		}
 		if req, ok := serverRequest(data); ok && w.endpoint != nil {
 			w.reply(answer(req))
 		}
 	}
-	return nil
+	return line, nil
 }
 
 func (w *sseWatch) setEndpoint(ref string) error {

@@ -59,9 +59,9 @@ func (d *dialer) openStdio(context.Context) (*session, *Failure) {
 		}
 		f := p.fate()
 		s.end(f)
-		slog.Warn("a stdio server ended", "server", d.target.ID, "cause", f.Message, "stderr", clean.Text(s.redact.Replace(p.stderr.String())))
+		slog.Warn("a stdio server ended", "server", d.target.ID, "cause", f.Message, "stderr", clean.Text(p.stderr.redacted(s.redact)))
 	}))
-	s.attach(transport.NewIO(s.filterLines(output, nil), p.stdin, nil))
+	s.attach(transport.NewIO(s.filterLines(output, skipNoise), p.stdin, nil))
 	if err := s.transport.Start(s.life); err != nil {
 		s.close()
 		return nil, Classify(err)

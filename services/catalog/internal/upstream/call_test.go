@@ -1,0 +1,173 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolcrib/toolcrib/pkg/mcptest"
+)
+
+func TestArgumentsAndResultsAreVerbatim(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		const arguments = `{"z":9007199254740993,"a":[1.10,1e400,-0,123456789012345678901234567890],"nul":"\u0000"}`
+		const want = `{"content":[{"type":"hologram","n":9007199254740993},{"type":"text","text":"\u0000\ud800<"}], "new":1.0E+400}`
+		f.reply("tools/call", mcptest.Result(want))
+		out, err := f.call("", "echo", arguments)
+		require.NoError(t, err)
+		assert.Equal(t, want, out)
+		assert.Equal(t, arguments, string(f.Requests("tools/call")[0].Arguments))
+
+		f.reply("tools/call", mcptest.Text("a\xffb"))
+		assert.Equal(t, "a\ufffdb", f.text("", "echo"))
+	})
+}
+
+func TestADroppedCallRunsOnce(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		if !f.way.isStdio() {
+			f.target.HTTP.Header.Set("Idempotency-Key", "fixed")
+		}
+		for i, progress := range []bool{false, true} {
+			f.handle(func(_ context.Context, r *mcptest.Request) mcptest.Reply {
+				if progress {
+					r.Progress(1, "")
+				}
+				return mcptest.Drop()
+			})
+			// A connection that has been used is one that net/http may retry on.
+			owner := fmt.Sprint(i)
+			f.text(owner, "echo")
+			_, err := f.call(owner, "tool", "{}")
+			var failure *Failure
+			require.ErrorAs(t, err, &failure)
+			assert.True(t, failure.MayHaveRun, failure.Message)
+			assert.Equal(t, "{}", f.text(owner, "echo"), "the next call works")
+			assert.Equal(t, 3*(i+1), f.Count("tools/call"))
+		}
+	})
+}
+
+func TestStatusesSayWhetherACallMayHaveRun(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		for status, mayHaveRun := range map[int]bool{400: false, 401: false, 413: false, 429: false, 500: true, 502: true, 504: true} {
+			before := f.Count("tools/call")
+			f.reply("tools/call", mcptest.HTTPStatus(status, "BODY"))
+			_, err := f.call("", "echo", "{}")
+			assert.Equal(t, mayHaveRun, failed(t, err, statusFailure(status).Kind, fmt.Sprint(status)).MayHaveRun, status)
+			assert.Equal(t, before+1, f.Count("tools/call"))
+		}
+	}, streamable, legacySSE, statelessHTTP)
+}
+
+func TestCancellingOneCallSparesTheOther(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		running, finish := make(chan context.Context), make(chan struct{})
+		f.handle(func(ctx context.Context, _ *mcptest.Request) mcptest.Reply {
+			running <- ctx
+			select {
+			case <-ctx.Done():
+			case <-finish:
+			}
+			return mcptest.Text("done")
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		first := f.start(ctx, "", "tool")
+		atServer := receive(t, running)
+		second := f.start(t.Context(), "", "tool")
+		receive(t, running)
+
+		cancel()
+		assert.True(t, failed(t, receive(t, first), failNetwork).MayHaveRun)
+		receive(t, atServer.Done())
+		close(finish)
+		require.NoError(t, receive(t, second))
+	})
+}
+
+func TestCallTimeouts(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		f.reply("tools/call", mcptest.Silence())
+		f.opts.MaxCallTime = 300 * time.Millisecond
+		_, err := f.pool().Call(t.Context(), f.server(""), Call{Name: "echo", Timeout: time.Millisecond})
+		failed(t, err, failTimeout)
+		_, err = f.call("", "echo", "{}")
+		failed(t, err, failTimeout, "--max-call-time")
+	})
+}
+
+func TestProgressIsPassedOn(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		f.handle(func(_ context.Context, r *mcptest.Request) mcptest.Reply {
+			r.Notify("notifications/progress", `{"progressToken":"another","progress":9}`)
+			r.Progress(0.5, "nul\x00")
+			return mcptest.Text("done")
+		})
+		reports := make(chan Progress, 2)
+		_, err := f.pool().Call(t.Context(), f.server(""), Call{Name: "tool", Progress: func(p Progress) { reports <- p }})
+		require.NoError(t, err)
+		require.Len(t, reports, 1)
+		assert.Equal(t, Progress{Progress: 0.5, Message: "nul\ufffd"}, <-reports)
+	})
+}
+
+func TestLargeResults(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		f.opts.MaxResultBytes = 2<<20 + 100
+		sized := func(n int) string { return `{"content":[],"x":"` + strings.Repeat("x", n) + `"}` }
+		script := func(raw string) {
+			f.handle(func(_ context.Context, r *mcptest.Request) mcptest.Reply {
+				if f.way == streamable {
+					r.Progress(1, "this makes the response an event")
+				}
+				return mcptest.Result(raw)
+			})
+		}
+		script(sized(2 << 20))
+		out, err := f.call("", "tool", "{}")
+		require.NoError(t, err)
+		assert.Len(t, out, len(sized(2<<20)))
+
+		for raw, flag := range map[string]string{
+			sized(3 << 20): "--max-result-bytes",
+			`{"x":` + strings.Repeat("[", 128) + strings.Repeat("]", 128) + "}": "--max-json-depth",
+		} {
+			script(raw)
+			_, err = f.call("", "tool", "{}")
+			assert.True(t, failed(t, err, failTooLarge, flag).MayHaveRun)
+		}
+		assert.Equal(t, "{}", f.text("", "echo"))
+		assert.LessOrEqual(t, f.Count("notifications/initialized"), 1, "the session is kept")
+	}, streamable, legacySSE, stdio, statelessHTTP)
+}
+
+func TestAnEndlessResponseIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ contentType, start, chunk string }{
+		{"application/json", `{"jsonrpc":"2.0","result":{"x":"`, "x"},
+		{"text/event-stream", `data: {"jsonrpc":"2.0","result":{"x":"`, "x"},
+		{"text/event-stream", "data: {\n", "data: \n"},
+	} {
+		f := newFixture(t, statelessHTTP, mcptest.Options{})
+		f.opts.MaxResultBytes, f.opts.MaxListingBytes = 64<<10, 1<<30
+		f.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Mcp-Method") != "tools/call" {
+				f.ServeHTTP(w, r)
+				return
+			}
+			w.Header().Set("Content-Type", c.contentType)
+			for _, err := io.WriteString(w, c.start); err == nil; {
+				_, err = io.WriteString(w, strings.Repeat(c.chunk, 1024))
+			}
+		}))
+		_, err := f.call("", "echo", "{}")
+		failed(t, err, failTooLarge, "--max-result-bytes")
+	}
+}

@@ -1,0 +1,64 @@
+package upstream
+
+import (
+	"encoding/json"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+var (
+	mentionsSession = regexp.MustCompile(`(?i)session|not initiali[sz]ed`)
+	onlyOfSession   = regexp.MustCompile(`(?i)mcp-session-id|^(?:(?:bad request|not found): )?(?:` +
+		`(?:invalid|unknown|expired|invalid or expired|no valid) (?:mcp )?session(?: ?id)?(?: provided)?|` +
+		`(?:mcp )?session(?: ?id)? (?:not found|(?:has )?expired|terminated))\.?$`)
+)
+
+// refusal reads an error response only to learn what kind it is.
+func refusal(resp *http.Response) *Failure {
+	defer resp.Body.Close()
+	f := statusFailure(resp.StatusCode)
+	if !slices.Contains([]int{400, 404, 422, 500}, resp.StatusCode) || resp.Request.Method != http.MethodPost {
+		return f
+	}
+	timer := time.AfterFunc(drainTimeout, func() { _ = resp.Body.Close() })
+	defer timer.Stop()
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
+
+	var response transport.JSONRPCResponse
+	if json.Unmarshal(body, &response) != nil {
+		response = transport.JSONRPCResponse{}
+	}
+	_, f.rpcData = errorData(body)
+	aboutRequest := response.Error != nil && !response.ID.IsNil() &&
+		(response.Error.Code == mcp.INVALID_PARAMS || response.Error.Code == mcp.METHOD_NOT_FOUND)
+	switch {
+	case resp.StatusCode != http.StatusBadRequest && resp.StatusCode != http.StatusNotFound:
+		if aboutRequest {
+			f.rpc = response.Error
+		}
+		return f
+	case response.Error != nil && wantsOtherRevision(resp.Request, response.Error):
+		f.sessionGone = true
+	case aboutRequest:
+		// It may well mention some session of the tool's own.
+		f.sessionGone = resp.Request.Header.Get(transport.HeaderKeySessionID) != "" && onlyOfSession.MatchString(response.Error.Message)
+	default:
+		f.sessionGone = resp.StatusCode == http.StatusNotFound || mentionsSession.Match(body)
+	}
+	f.rpc = response.Error
+	return f
+}
+
+// wantsOtherRevision recognises a server that has been replaced by one of
+// another age. A stateless one finds fault with the form of an older request.
+func wantsOtherRevision(req *http.Request, e *mcp.JSONRPCErrorDetails) bool {
+	older := req.Header.Get(transport.HeaderKeyProtocolVersion) != statelessRevision
+	return e.Code == codeUnsupportedRevision || older && (e.Code == codeHeaderMismatch || strings.Contains(e.Message, "_meta"))
+}

@@ -1,0 +1,77 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolcrib/toolcrib/pkg/mcptest"
+)
+
+func TestAForgottenSessionIsOpenedOnceForAll(t *testing.T) {
+	t.Parallel()
+	for name, reply := range map[string]mcptest.Reply{
+		"404":            mcptest.HTTPStatus(404, ""),
+		"400 in text":    mcptest.HTTPStatus(400, "Invalid session ID"),
+		"400 in JSON":    mcptest.HTTPStatus(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: Server not initialized"}}`),
+		"400 with an id": mcptest.HTTPStatus(400, `{"jsonrpc":"2.0","id":3,"error":{"code":-32602,"message":"Session not found"}}`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, streamable, mcptest.Options{})
+			var runs atomic.Int32
+			f.handle(func(context.Context, *mcptest.Request) mcptest.Reply { return mcptest.Text(fmt.Sprint(runs.Add(1))) })
+			f.names()
+			old := f.Requests("tools/list")[0].Session
+			f.Intercept("", func(ctx context.Context, r *mcptest.Request, next mcptest.Handler) mcptest.Reply {
+				if r.Session == old {
+					return reply
+				}
+				return next(ctx, r)
+			})
+			gate := f.Hold("tools/call")
+			var calls []<-chan error
+			for range 8 {
+				calls = append(calls, f.start(t.Context(), "", "tool"))
+				receive(t, gate.Arrived())
+			}
+			gate.Release()
+			for _, call := range calls {
+				require.NoError(t, receive(t, call))
+			}
+			assert.Equal(t, 2, f.Count("initialize"))
+			assert.EqualValues(t, 8, runs.Load())
+		})
+	}
+}
+
+func TestASessionIsOpenedAgainOnlyOnce(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		f.reply("tools/call", mcptest.HTTPStatus(404, "BODY"))
+		_, err := f.call("", "echo", "{}")
+		assert.False(t, failed(t, err, failHTTP, "404").MayHaveRun)
+		assert.Equal(t, 2, f.Count("tools/call"))
+	}, streamable, legacySSE)
+}
+
+func TestAServerReplacedByOneOfAnotherAge(t *testing.T) {
+	t.Parallel()
+	for _, revisions := range [][2]string{{"2025-06-18", statelessRevision}, {statelessRevision, "2025-06-18"}} {
+		var current atomic.Pointer[mcptest.Server]
+		f := newFixture(t, streamable, mcptest.Options{})
+		f.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { current.Load().ServeHTTP(w, r) }))
+		for _, revision := range revisions {
+			current.Store(newMCP(t, mcptest.Options{Revision: revision}))
+			assert.Equal(t, "{}", f.text("bot", "echo"))
+			listing, err := f.list()
+			require.NoError(t, err)
+			assert.Equal(t, revision, listing.Negotiated.Revision)
+			f.target.Known = listing.Negotiated
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package upstream
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+)
+
+// In unknownTool, NUL stands for the tool's name. A sentence about another
+// tool, or about a file, must not match.
+var unknownTool = regexp.MustCompile(strings.NewReplacer(
+	"NAME", quotedName+`(?:$|[^\w/.-]|\.(?:$|\s))`,
+	"QUOTED", quotedName,
+	"MISSING", `(?:is |was )?(?:not found|unknown|does not exist|doesn't exist|not registered|not recogni[sz]ed|could not be found|cannot be found)`,
+).Replace(`(?i)` +
+	`\b(?:unknown|unrecogni[sz]ed|unsupported|no such|no|could not find|couldn't find|cannot find|unable to find)` +
+	` (?:a |the )?tool(?: found)?(?: name| named| called| requested| with(?: the)? name)?:? ?NAME` +
+	`|\binvalid tool name:? ?NAME` +
+	`|\btool(?: name| named| with(?: the)? name)?:? QUOTED MISSING` +
+	`|(?:^|: )QUOTED(?::? (?:unknown tool|no such tool|tool MISSING)\.?$| is not a (?:known|valid|registered) tool)` +
+	`|\b(?:tool|method) MISSING:? NAME` +
+	`|(?:^|error(?: -?\d+)?: |invalid params: )(?:unknown tool|no such tool|(?:the )?(?:requested )?tool MISSING)\.?$`))
+
+const quotedName = "[\"'`\\[(<“‘]?\x00[\"'`\\])>”’]?"
+
+// rpcSaysUnknown reads the error's data too, where some SDKs put the name.
+func rpcSaysUnknown(e *mcp.JSONRPCErrorDetails, tool string) bool {
+	if e.Code != mcp.INVALID_PARAMS && e.Code != mcp.METHOD_NOT_FOUND {
+		return false
+	}
+	detail, _ := e.Data.(string)
+	return saysUnknown(e.Message, tool) || saysUnknown(detail, tool) ||
+		e.Code == mcp.METHOD_NOT_FOUND && strings.EqualFold(e.Message, "method not found")
+}
+
+// sentence is how much of a text is read: the verdict comes first.
+const sentence = 1 << 10
+
+func saysUnknown(text, tool string) bool {
+	text = strings.TrimSpace(clean.Brief(text, sentence))
+	if unknownTool.MatchString(text) {
+		return true
+	}
+	// The name may be a word of the sentence too, so try it in each place.
+	for start := 0; start < len(text); start++ {
+		i := strings.Index(text[start:], tool)
+		if i < 0 {
+			break
+		}
+		start += i
+		if unknownTool.MatchString(text[max(0, start-100):start] + "\x00" + clean.Cut(text[start+len(tool):], 100)) {
+			return true
+		}
+	}
+	return false
+}
