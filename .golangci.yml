@@ -44,6 +44,9 @@ linters:
           deny:
             - pkg: github.com/toolcrib/toolcrib/internal
               desc: pkg must be usable on its own
+    errcheck:
+      exclude-functions:
+        - github.com/toolcrib/toolcrib/test/internal/rig.Refused # It asserts; the error is for further checks.
     gosec:
       excludes:
         - G115 # Counts and sizes are bounded by limits long before they are narrowed.

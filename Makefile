@@ -21,7 +21,7 @@ build: ## Build the two services and the local stack into bin/
 	go build -o bin/ ./services/catalog/cmd/... ./services/policy/cmd/... ./deploy/local/cmd/...
 
 run: build $(if $(shell command -v grpcurl),,$(TOOLS)/grpcurl) ## Start the local stack (DATA_DIR, PORT_BASE, RUN_FLAGS)
-	exec bin/toolcrib-local --data-dir "$(DATA_DIR)" --port-base $(PORT_BASE) $(RUN_FLAGS)
+	exec bin/toolcrib-local --stop-with-parent --data-dir "$(DATA_DIR)" --port-base $(PORT_BASE) $(RUN_FLAGS)
 
 test: ## Run the tests with -race, on a PostgreSQL of their own
 	go test -race -count=1 $(TEST_FLAGS) $(PACKAGES)

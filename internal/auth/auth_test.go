@@ -24,15 +24,15 @@ func TestAMethodWithoutRolesIsClosedToAdmins(t *testing.T) {
 func TestABadPrincipalsFileNamesItsFault(t *testing.T) {
 	hash := HashToken("t")
 	for entries, want := range map[string]string{
-		``:                                   "lists no",
-		`{name: a, role: root}`:              `role "root"`,
-		`{name: a, role: bot}`:               `role "bot"`,
-		`{name: a, role: admin}`:             "give a token_sha256",
-		`{name: "bot:a", role: admin}`:       "name must match",
+		``:                                      "lists no",
+		`{name: a, role: root}`:                 `role "root"`,
+		`{name: a, role: bot}`:                  `role "bot"`,
+		`{name: a, role: admin}`:                "give a token_sha256",
+		`{name: "bot:a", role: admin}`:          "name must match",
 		`{name: a, role: admin, token: SECRET}`: "field token not found",
-		`{name: a, role: admin, token_sha256: SECRET}`:   "line 1",
-		`{name: a, role: admin, token_sha256: [SECRET]}`: "not the tokens themselves",
-		`{name: a, role: peer, certificate_name: x}, {name: a, role: peer, certificate_name: y}`:                       "listed twice",
+		`{name: a, role: admin, token_sha256: SECRET}`:                                                              "line 1",
+		`{name: a, role: admin, token_sha256: [SECRET]}`:                                                            "not the tokens themselves",
+		`{name: a, role: peer, certificate_name: x}, {name: a, role: peer, certificate_name: y}`:                    "listed twice",
 		`{name: a, role: peer, token_sha256: [` + hash + `]}, {name: b, role: admin, token_sha256: [` + hash + `]}`: `shares a token with "a"`,
 	} {
 		_, err := ParsePrincipals([]byte("principals: [" + entries + "]"))

@@ -40,7 +40,7 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, service string, dir fs.FS)
 	}
 
 	db := stdlib.OpenDBFromPool(pool)
-	defer db.Close() //nolint:errcheck // The pool owns the connections.
+	defer db.Close() // The pool owns the connections.
 	provider, err := goose.NewProvider(goose.DialectPostgres, db, dir, goose.WithTableName(table), goose.WithDisableGlobalRegistry(true))
 	if err != nil {
 		return err

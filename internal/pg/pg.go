@@ -72,7 +72,7 @@ func inspect(ctx context.Context, config *pgx.ConnConfig) (pooled bool, err erro
 	if err != nil {
 		return false, err
 	}
-	defer conn.Close(ctx) //nolint:errcheck // Nothing was written.
+	defer conn.Close(ctx)
 
 	var (
 		pid      uint32

@@ -24,7 +24,7 @@ var api []byte
 func registerReflection(server *grpc.Server) {
 	opts := reflection.ServerOptions{Services: server, DescriptorResolver: commented{}}
 	reflectionv1.RegisterServerReflectionServer(server, reflection.NewServerV1(opts))
-	reflectionv1alpha.RegisterServerReflectionServer(server, reflection.NewServer(opts)) //nolint:staticcheck // Older grpcurl builds know only this one.
+	reflectionv1alpha.RegisterServerReflectionServer(server, reflection.NewServer(opts)) // Older grpcurl builds know only this one.
 }
 
 // commented resolves descriptors from api first, then from the binary's own.
@@ -62,7 +62,7 @@ func loadFiles() (*protoregistry.Files, error) {
 	for _, file := range set.GetFile() {
 		have[file.GetName()] = true
 	}
-	for i := 0; i < len(set.GetFile()); i++ {
+	for i := 0; i < len(set.File); i++ { //nolint:intrange // The list grows.
 		for _, path := range set.GetFile()[i].GetDependency() {
 			if imported, err := protoregistry.GlobalFiles.FindFileByPath(path); err == nil && !have[path] {
 				have[path] = true

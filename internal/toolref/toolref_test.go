@@ -22,14 +22,14 @@ func TestMain(m *testing.M) {
 func TestAliasVectors(t *testing.T) {
 	long := strings.Repeat("x", 69)
 	for ref, alias := range map[string]string{
-		"git/create_issue": "git__create_issue",
-		"git/_ping": "git___ping",
-		"git/listUsers": "git__listUsers",
-		"git/get-item": "git__get-item",
-		"git/get.item": "git_get_item_gz3ixlb3ynd5",
-		"git/repo/list": "git_repo_list_5jqfuyybuufh",
-		"git/Run Job": "git_Run_Job_4h4swr5jrmzf",
-		"git/日本語": "git_5bkl4qfz6t77",
+		"git/create_issue":  "git__create_issue",
+		"git/_ping":         "git___ping",
+		"git/listUsers":     "git__listUsers",
+		"git/get-item":      "git__get-item",
+		"git/get.item":      "git_get_item_gz3ixlb3ynd5",
+		"git/repo/list":     "git_repo_list_5jqfuyybuufh",
+		"git/Run Job":       "git_Run_Job_4h4swr5jrmzf",
+		"git/日本語":           "git_5bkl4qfz6t77",
 		"git/" + long + "1": "git_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx_z3zjfsgwjg4u",
 		"git/" + long + "2": "git_xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx_qzsqgw4mwdox",
 	} {

@@ -180,7 +180,7 @@ func TestSecretsAreSealedAndWriteOnly(t *testing.T) {
 	servers, err := s.Catalog.ListServers(t.Context(), &catalogv1.ListServersRequest{})
 	require.NoError(t, err)
 	for _, text := range []string{servers.String(), s.CatalogDB.Dump(), s.PolicyDB.Dump(), s.Catalogs[0].Log(), s.Policies[0].Log()} {
-		assert.False(t, strings.Contains(text, "CANARY"))
+		assert.NotContains(t, text, "CANARY")
 	}
 
 	// Someone who can write to the database copies the secrets to their server.

@@ -78,7 +78,7 @@ func TestMainJob(t *testing.T) {
 			assert.False(t, result.GetIsError())
 			assert.Contains(t, result.GetText(), tc.want)
 			_, err = s.Call(bot, denied, "{}")
-			_ = rig.Refused(t, err, apierr.NotGranted)
+			rig.Refused(t, err, apierr.NotGranted)
 
 			removed, err := s.Remove(tc.id)
 			require.NoError(t, err)
@@ -86,7 +86,7 @@ func TestMainJob(t *testing.T) {
 
 			assert.NotEqual(t, first, register())
 			_, err = s.Call(bot, granted, tc.arguments)
-			_ = rig.Refused(t, err, apierr.NotGranted)
+			rig.Refused(t, err, apierr.NotGranted)
 			assert.Empty(t, s.Grants(bot))
 			assert.Empty(t, s.BotTools(bot))
 		})

@@ -112,11 +112,11 @@ func (s *Stack) Second() *Client { return s.As(AdminToken, 1) }
 
 // Principals returns the principals file that a stack starts with.
 func Principals() string {
-	file := "principals:\n"
+	file := []byte("principals:\n")
 	for role, token := range map[string]string{"admin": AdminToken, "viewer": ViewerToken, "runtime": RuntimeToken, "peer": PeerToken} {
-		file += fmt.Sprintf("  - {name: %s, role: %[1]s, token_sha256: [%s]}\n", role, auth.HashToken(token))
+		file = fmt.Appendf(file, "  - {name: %s, role: %[1]s, token_sha256: [%s]}\n", role, auth.HashToken(token))
 	}
-	return file
+	return string(file)
 }
 
 // NewKey returns a line for a sealing key file.
