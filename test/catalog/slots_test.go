@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -91,7 +92,7 @@ func TestHungServerHoldsUpNobodyElse(t *testing.T) {
 // retries, so it is nearly always being listed.
 func TestServersThatTimedOutTakeNoTimeOrSlotFromOthers(t *testing.T) {
 	t.Parallel()
-	w := view(t, rig.Start(t, rig.Options{NoPolicy: true, CatalogFlags: patient("--refresh-concurrency=2")}))
+	w := view(t, rig.Start(t, rig.Options{NoPolicy: true, CatalogFlags: []string{"--refresh-concurrency=2", "--listing-timeout=1h"}}))
 	dead := []*mcptest.Server{w.add("dead-1", ttl(0), "tool"), w.add("dead-2", ttl(0), "tool")}
 	well := w.add("well", ttl(0), "old")
 	gates := []*mcptest.Gate{dead[0].Hold(list), dead[1].Hold(list)}
@@ -100,7 +101,7 @@ func TestServersThatTimedOutTakeNoTimeOrSlotFromOthers(t *testing.T) {
 	catalog := w.Catalogs[0]
 	flags := catalog.Flags
 	catalog.Stop()
-	catalog.Flags = append(flags[:len(flags):len(flags)], "--listing-timeout=1ns")
+	catalog.Flags = slices.Concat(flags, []string{"--listing-timeout=1ns"})
 	catalog.Start()
 	for _, id := range []string{"dead-1", "dead-2"} {
 		_, err := w.Refresh(id)

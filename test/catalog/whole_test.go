@@ -88,7 +88,7 @@ func databaseFaults(t *testing.T, w world) {
 func readerInMidReplacement(t *testing.T, w world) {
 	mcp := w.add("paused", noTTL, "a", "b")
 	w.Bot("paused", "paused/*")
-	defer w.CatalogDB.Inject("DELETE ON tools", "OLD.server_uid = '"+w.Server("paused").GetUid()+"'", rig.Pause)()
+	defer w.CatalogDB.Inject("INSERT ON tools", "NEW.server_uid = '"+w.Server("paused").GetUid()+"'", rig.Pause)()
 	release := w.CatalogDB.Hold()
 	mcp.SetTools(rig.Tools("c", "d")...)
 	refresh := w.beginRefresh(w.first, "paused")

@@ -160,11 +160,11 @@ func envSlot(name string) string { return "env:" + name }
 
 // querySlot adds a "+" for each earlier parameter of the same name.
 func querySlot(names []string, i int) string {
-	slot := "query:" + names[i] + "="
+	repeats := 0
 	for _, earlier := range names[:i] {
 		if earlier == names[i] {
-			slot += "+"
+			repeats++
 		}
 	}
-	return slot
+	return "query:" + names[i] + "=" + strings.Repeat("+", repeats)
 }

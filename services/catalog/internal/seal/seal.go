@@ -82,7 +82,7 @@ func ParseRing(data []byte) (*Ring, error) {
 
 // Seal encrypts a secret with the ring's first key.
 func (r *Ring) Seal(place Place, secret string) Value {
-	sealed := r.keys[r.current].Seal(nil, nil, []byte(secret), place.bytes())
+	sealed := r.keys[r.current].Seal(nil, nil, []byte(secret), place.bytes()) //nolint:gosec // This AEAD draws its own random nonce.
 	return Value(format + "." + r.current + "." + base64.RawStdEncoding.EncodeToString(sealed))
 }
 
