@@ -62,7 +62,7 @@ func loadFiles() (*protoregistry.Files, error) {
 	for _, file := range set.GetFile() {
 		have[file.GetName()] = true
 	}
-	for i := 0; i < len(set.File); i++ { //nolint:intrange // The list grows.
+	for i := 0; i < len(set.File); i++ {
 		for _, path := range set.GetFile()[i].GetDependency() {
 			if imported, err := protoregistry.GlobalFiles.FindFileByPath(path); err == nil && !have[path] {
 				have[path] = true
