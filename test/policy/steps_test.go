@@ -46,9 +46,9 @@ func (s *scene) tryGrant(g *policyv1.Grant) error {
 	return errOf(s.Policy.CreateGrant(s.t.Context(), &policyv1.CreateGrantRequest{Grant: g}))
 }
 
-func (s *scene) replace(g *policyv1.Grant) *policyv1.Grant {
+func (s *scene) replace(g *policyv1.Grant) {
 	s.t.Helper()
-	return must(s.Policy.CreateGrant(s.t.Context(), &policyv1.CreateGrantRequest{Grant: g, Replace: true}))(s.t).GetGrant()
+	must(s.Policy.CreateGrant(s.t.Context(), &policyv1.CreateGrantRequest{Grant: g, Replace: true}))(s.t)
 }
 
 func (s *scene) revoke(ref string) *policyv1.RevokeGrantResponse {
