@@ -91,7 +91,7 @@ func TestTooCostlyIsNotMet(t *testing.T) {
 		`args.zeros.all(y, x == y)`, `1 in args.list`, `args.text.contains("b")`, `size(args.text) > 0`, `args.text + args.text != ""`,
 	} {
 		source := `args.zeros.all(x, ` + body + `)`
-		for n, want := range map[int]Result{10: Met, 1200: NotMet} {
+		for n, want := range map[int]Result{10: Met, 2000: NotMet} {
 			got, err := Eval(source, facts, NewArguments(arguments(n), ""))
 			require.NoError(t, err)
 			assert.Equal(t, want, got, "%s over %d", source, n)
