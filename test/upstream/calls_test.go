@@ -25,14 +25,14 @@ func TestCallsKeepEveryDigitAndSurviveOddText(t *testing.T) {
 		mcp := serve(t, s, id, rig.Tools("echo")...)
 		assert.Equal(t, arguments, s.Text(id, id+"/echo", arguments))
 
-		reply(mcp, "tools/call", mcptest.Result(odd))
+		answerCalls(mcp, mcptest.Result(odd))
 		resp, err := s.Call(id, id+"/echo", "")
 		require.NoError(t, err)
 		assert.Equal(t, odd, resp.GetResultJson())
 		assert.Equal(t, "a\ufffd\ufffd", resp.GetText())
 
 		for _, answer := range []mcptest.Reply{mcptest.Text("a\x00b\xff"), mcptest.ErrorData(-32602, "a\x00b\xff", "\"\\u0000\xff\"")} {
-			reply(mcp, "tools/call", answer)
+			answerCalls(mcp, answer)
 			assert.Equal(t, "a\ufffdb\ufffd", s.Text(id, id+"/echo", ""))
 		}
 	}
@@ -69,7 +69,7 @@ func TestFailedCallsSayWhetherTheToolRan(t *testing.T) {
 	for _, id := range ways {
 		mcp := serve(t, s, id, rig.Tools("echo")...)
 		refused := func(answer mcptest.Reply, reason apierr.Reason) {
-			before, remove := mcp.Count("tools/call"), reply(mcp, "tools/call", answer)
+			before, remove := mcp.Count("tools/call"), answerCalls(mcp, answer)
 			_, err := s.Call(id, id+"/echo", "")
 			rig.Refused(t, err, reason)
 			remove()
@@ -98,7 +98,7 @@ func TestOnlyAnUnknownToolMarksTheList(t *testing.T) {
 		for text, answer := range map[string]mcptest.Reply{
 			"path is required": mcptest.Error(-32602, "path is required"), "file not found": mcptest.ToolError("file not found"),
 		} {
-			reply(mcp, "tools/call", answer)
+			answerCalls(mcp, answer)
 			resp, err := s.Call(id, id+"/old", "")
 			require.NoError(t, err)
 			assert.True(t, resp.GetIsError())
@@ -106,7 +106,7 @@ func TestOnlyAnUnknownToolMarksTheList(t *testing.T) {
 		}
 		assert.Equal(t, []string{id + "/old"}, rig.Refs(s.Second().CatalogTools(id)))
 
-		reply(mcp, "tools/call", unknown)
+		answerCalls(mcp, unknown)
 		_, err := s.Call(id, id+"/old", "")
 		rig.Refused(t, err, apierr.MCPToolUnknown)
 		assert.Equal(t, []string{id + "/new"}, rig.Refs(s.Second().CatalogTools(id)))

@@ -49,6 +49,6 @@ func requireHealthy(t *testing.T, server *catalogv1.Server) {
 	require.Equal(t, catalogv1.HealthState_HEALTH_STATE_HEALTHY, server.GetHealth().GetState(), server.GetHealth().GetMessage())
 }
 
-func reply(mcp *mcptest.Server, method string, with mcptest.Reply) (remove func()) {
-	return mcp.Intercept(method, func(context.Context, *mcptest.Request, mcptest.Handler) mcptest.Reply { return with })
+func answerCalls(mcp *mcptest.Server, with mcptest.Reply) (remove func()) {
+	return mcp.Intercept("tools/call", func(context.Context, *mcptest.Request, mcptest.Handler) mcptest.Reply { return with })
 }

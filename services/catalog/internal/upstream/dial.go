@@ -40,8 +40,8 @@ func (d *dialer) openStreamable(context.Context) (*session, *Failure) {
 		transport.WithHTTPBasicClient(d.client(nil)),
 		transport.WithHTTPLogger(quiet),
 		transport.WithHTTPMaxMessageBytes(d.largestMessage()),
-		transport.WithContinuousListening(),
-		transport.WithContinuousListeningBackoff(minListenRetry, maxListenRetry),
+		transport.WithContinuousListening(),                                      //nolint:staticcheck // Older revisions have no other way to announce a change.
+		transport.WithContinuousListeningBackoff(minListenRetry, maxListenRetry), //nolint:staticcheck // As above.
 	)
 	if err != nil {
 		return nil, Classify(err)

@@ -161,7 +161,7 @@ func (f *fixture) names() []string {
 	return names
 }
 
-func (f *fixture) listFails(kind catalogv1.Failure, texts ...string) *Failure {
+func (f *fixture) listFails(kind catalogv1.Failure, texts ...string) Failure {
 	f.t.Helper()
 	listing, err := f.list()
 	require.Empty(f.t, listing.Entries)
@@ -191,7 +191,7 @@ func (f *fixture) handle(handler mcptest.Handler) {
 
 // failed also checks what holds for every failure: it tells no secret, and
 // quotes no body that a test marked with BODY.
-func failed(t *testing.T, err error, kind catalogv1.Failure, texts ...string) *Failure {
+func failed(t *testing.T, err error, kind catalogv1.Failure, texts ...string) Failure {
 	t.Helper()
 	f, ok := errors.AsType[*Failure](err)
 	require.True(t, ok, "want %v, got %v", kind, err)
@@ -201,7 +201,7 @@ func failed(t *testing.T, err error, kind catalogv1.Failure, texts ...string) *F
 	}
 	require.NotContains(t, f.Message, "s3cret")
 	require.NotContains(t, f.Message, "BODY")
-	return f
+	return *f
 }
 
 func receive[T any](t *testing.T, from <-chan T) (value T) {

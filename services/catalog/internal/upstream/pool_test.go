@@ -162,7 +162,7 @@ func TestRestartBackoffDoublesToACeiling(t *testing.T) {
 func TestACrashingProcessIsRestartedWithBackoff(t *testing.T) {
 	eachWay(t, func(t *testing.T, f *fixture) {
 		remove := f.reply("tools/call", mcptest.Drop())
-		var refusal *Failure
+		var refusal Failure
 		eventually(t, "a call that starts no process", func() bool {
 			before := f.Count("initialize")
 			_, err := f.call("a", "echo", "{}")

@@ -75,7 +75,7 @@ func (s *session) request(ctx context.Context, x *exchange) (jsonv.Value, *Failu
 	x.answered.Store(err == nil)
 	// A change announced on another stream is stored before we return, too.
 	s.marking.RLock()
-	s.marking.RUnlock() //nolint:staticcheck,gocritic // Waiting is the point.
+	s.marking.RUnlock() //nolint:staticcheck // Waiting is the point.
 
 	var f Failure
 	switch {
