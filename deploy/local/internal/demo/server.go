@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/toolcrib/toolcrib/internal/serve"
 )
 
 // The names under which the demo is registered.
@@ -32,7 +30,7 @@ type addArguments struct {
 
 // Handler serves the demo's tools over streamable HTTP.
 func Handler() http.Handler {
-	server := mcp.NewServer(&mcp.Implementation{Name: "toolcrib-demo", Version: serve.Version()}, nil)
+	server := mcp.NewServer(&mcp.Implementation{Name: "toolcrib-demo", Version: "1"}, nil)
 	addTool(server, "echo", "Returns the text it is given.", func(args echoArguments) string {
 		return args.Text
 	})

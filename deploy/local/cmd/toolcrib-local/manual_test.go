@@ -1,0 +1,55 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// blocks returns a page's fenced blocks in one language.
+func blocks(t *testing.T, page, language string) []string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("..", "..", "..", "..", page))
+	require.NoError(t, err)
+	var found []string
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllSubmatch(text, -1) {
+		found = append(found, string(match[1]))
+	}
+	require.NotEmpty(t, found)
+	return found
+}
+
+// follow runs a script as a reader would, in a folder laid out like a checkout
+// in which "make run" is running.
+func (r *running) follow(t *testing.T, script string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "bash", "-e", "-o", "pipefail", "-c", script)
+	cmd.Dir = t.TempDir()
+	require.NoError(t, os.Symlink(r.dataDir, filepath.Join(cmd.Dir, ".local")))
+	require.NoError(t, os.Symlink(binDir, filepath.Join(cmd.Dir, "bin")))
+	cmd.Env = append(cmd.Environ(), "DATA_DIR=")
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return string(out)
+}
+
+func TestTheManualsCommandsWork(t *testing.T) {
+	t.Parallel()
+	local := newSite(t).start(t)
+
+	callID := regexp.MustCompile(`"callId": ".*"`)
+	assert.Equal(t,
+		callID.ReplaceAllString(blocks(t, "README.md", "json")[0], ""),
+		callID.ReplaceAllString(local.follow(t, blocks(t, "README.md", "sh")[1]), ""))
+
+	out := local.follow(t, strings.Join(blocks(t, "docs/cookbook.md", "sh"), ""))
+	for _, want := range []string{`"text": "5"`, `"text": "hello"`, "CONDITION_FAILED", "NOT_GRANTED", `"releasedCount": 1`} {
+		assert.Contains(t, out, want)
+	}
+}
