@@ -49,6 +49,7 @@ linters:
         - github.com/toolcrib/toolcrib/test/internal/rig.Refused # It asserts; the error is for further checks.
     gosec:
       excludes:
+        - G101 # It takes any constant with "credential" or "secret" in its name for one.
         - G115 # Counts and sizes are bounded by limits long before they are narrowed.
     nolintlint:
       require-explanation: true

@@ -11,7 +11,7 @@ sql:
           emit_pointers_for_null_types: true
           omit_unused_structs: true
           query_parameter_limit: 3
-          initialisms: [id, uid, ttl, sse, json]
+          initialisms: [id, uid, ttl, sse, json, url]
           output_db_file_name: db.sql.go
           output_models_file_name: models.sql.go
           output_copyfrom_file_name: copyfrom.sql.go
@@ -19,6 +19,9 @@ sql:
         rename:
           server: ServerRow
           server_state: Server
+          credential: CredentialRow
+          credential_state: Credential
+          oauth_client: OAuthClient
         overrides: &overrides
           - {db_type: uuid, go_type: github.com/google/uuid.UUID}
           - {db_type: uuid, nullable: true, go_type: github.com/google/uuid.NullUUID}

@@ -28,6 +28,8 @@ const (
 	CursorInvalid         Reason = "CURSOR_INVALID"
 	SealingKeyMissing     Reason = "SEALING_KEY_MISSING"
 	ArgumentsNeeded       Reason = "ARGUMENTS_NEEDED"
+	OAuthNotPossible      Reason = "OAUTH_NOT_POSSIBLE"
+	ServerNotPerUser      Reason = "SERVER_NOT_PER_USER"
 	RoleDenied            Reason = "ROLE_DENIED"
 	NotGranted            Reason = "NOT_GRANTED"
 	BotDisabled           Reason = "BOT_DISABLED"
@@ -74,6 +76,8 @@ var codeOf = map[Reason]codes.Code{
 	CursorInvalid:         codes.FailedPrecondition,
 	SealingKeyMissing:     codes.FailedPrecondition,
 	ArgumentsNeeded:       codes.FailedPrecondition,
+	OAuthNotPossible:      codes.FailedPrecondition,
+	ServerNotPerUser:      codes.FailedPrecondition,
 	RoleDenied:            codes.PermissionDenied,
 	NotGranted:            codes.PermissionDenied,
 	BotDisabled:           codes.PermissionDenied,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -33,6 +34,7 @@ type Server struct {
 	listener   net.Listener
 	options    []grpc.ServerOption
 	principals *reload.Value[*auth.Principals]
+	sites      []*Site
 }
 
 // Service is what a Server serves.
@@ -87,8 +89,11 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 	grpc_health_v1.RegisterHealthServer(server, status)
 	registerReflection(server)
 
-	failed := make(chan error, 1)
+	failed := make(chan error, 1+len(s.sites))
 	go func() { failed <- server.Serve(s.listener) }()
+	for _, site := range s.sites {
+		go site.serve(failed)
+	}
 	slog.InfoContext(ctx, "serving", "address", s.listener.Addr().String(), "version", Version())
 	select {
 	case err := <-failed:
@@ -104,6 +109,11 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 		server.Stop()
 	})
 	defer overdue.Stop()
+	var sites sync.WaitGroup
+	for _, site := range s.sites {
+		sites.Go(func() { site.stop(s.flags.ShutdownTimeout) })
+	}
 	server.GracefulStop()
+	sites.Wait()
 	return nil
 }

@@ -36,14 +36,19 @@ func TestABadSettingStopsStartUpAndIsNamed(t *testing.T) {
 	tooNew := rig.NewDatabase(t)
 	tooNew.Exec(`CREATE TABLE toolcrib_policy_migrations AS SELECT 1 AS id, 999::bigint AS version_id, true AS is_applied, now() AS tstamp`)
 
-	good := map[string][]string{"catalog": s.Catalogs[0].Flags, "policy": s.Policies[0].Flags}
+	good := map[string][]string{
+		"catalog": append(s.Catalogs[0].Flags, "--listen=127.0.0.1:0", "--http-listen="),
+		"policy":  append(s.Policies[0].Flags, "--listen=127.0.0.1:0"),
+	}
 	for _, c := range []struct{ service, setting, want string }{
 		{"catalog", "--listen=" + s.Catalogs[0].Address, "--listen: .*address already in use"},
 		{"catalog", "--listen=0.0.0.0:0", "--listen: .*--plaintext"},
+		{"catalog", "--http-listen=:0", "--public-url: is needed"},
+		{"catalog", "--public-url=https://example.com", "need --http-listen"},
 		{"catalog", "--tls-cert=/absent", "--tls-key"},
 		{"catalog", "--principals-file=/absent", "--principals-file: .*no such file"},
 		{"catalog", "--sealing-key-file=" + rig.WriteFile(t, "hunter2"), "--sealing-key-file: line 1"},
-		{"catalog", "--sealing-key-file=" + rig.WriteFile(t, rig.NewKey()), `--sealing-key-file: it lacks the key \w+, .*"sealed"`},
+		{"catalog", "--sealing-key-file=" + rig.WriteFile(t, rig.NewKey()), `--sealing-key-file: it lacks the key \w+, which sealed 1 stored`},
 		{"catalog", "--database-url=postgres://u:hunter2@h:port/db", "--database-url: not a valid"},
 		{"catalog", "--database-url=postgres://u:hunter2@127.0.0.1:1/db", "(?s)--database-url: .*refused"},
 		{"catalog", "--database-url=" + s.PolicyDB.URL, "the other service's database"},
@@ -54,7 +59,7 @@ func TestABadSettingStopsStartUpAndIsNamed(t *testing.T) {
 		{"policy", "--log-level=loud", "--log-level"},
 		{"policy", "--database-url=" + tooNew.URL, "schema is version 999"},
 	} {
-		env, args := []string{}, append([]string{"--listen=127.0.0.1:0"}, good[c.service]...)
+		env, args := []string{}, slices.Clone(good[c.service])
 		if strings.HasPrefix(c.setting, "--") {
 			args = append(args, c.setting)
 		} else {

@@ -23,6 +23,8 @@ import (
 // Process is one replica of a service. It keeps its address across restarts.
 type Process struct {
 	Address string
+	// URL is that of its HTTP listener.
+	URL string
 	// Flags and Env may be changed for the next Start.
 	Flags, Env []string
 
@@ -49,6 +51,11 @@ func newProcess(t testing.TB, service string, flags, env []string) *Process {
 		}
 	})
 	return p
+}
+
+func (p *Process) listenHTTP(flag string) {
+	address := FreeAddress(p.t)
+	p.URL, p.Flags = "http://"+address, append(p.Flags, flag, address)
 }
 
 // Start starts the process and waits until it serves.

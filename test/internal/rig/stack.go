@@ -49,10 +49,11 @@ type Stack struct {
 
 // Client is one caller's connections to one replica of each service.
 type Client struct {
-	Catalog catalogv1.CatalogServiceClient
-	Policy  policyv1.PolicyServiceClient
-	Runtime policyv1.RuntimeServiceClient
-	t       testing.TB
+	Catalog     catalogv1.CatalogServiceClient
+	Credentials catalogv1.CredentialServiceClient
+	Policy      policyv1.PolicyServiceClient
+	Runtime     policyv1.RuntimeServiceClient
+	t           testing.TB
 }
 
 // Start starts a stack that stops when the test ends. A service's replicas start
@@ -69,6 +70,7 @@ func Start(t testing.TB, opts Options) *Stack {
 			"--database-url", s.CatalogDB.URL, "--principals-file", s.PrincipalsFile, "--sealing-key-file", s.KeyFile,
 			"--allow-loopback", "--allow-command", self(t),
 		}, opts.CatalogFlags), opts.CatalogEnv)
+		p.listenHTTP("--http-listen")
 		p.launch()
 		s.Catalogs, addresses = append(s.Catalogs, p), append(addresses, p.Address)
 	}
@@ -99,7 +101,8 @@ func Start(t testing.TB, opts Options) *Stack {
 // As returns a client with a token, on the replica with this index of each
 // service, or on its last if it has fewer.
 func (s *Stack) As(token string, replica int) *Client {
-	c := &Client{t: s.t, Catalog: catalogv1.NewCatalogServiceClient(s.Catalogs[min(replica, len(s.Catalogs)-1)].Dial(token))}
+	conn := s.Catalogs[min(replica, len(s.Catalogs)-1)].Dial(token)
+	c := &Client{t: s.t, Catalog: catalogv1.NewCatalogServiceClient(conn), Credentials: catalogv1.NewCredentialServiceClient(conn)}
 	if len(s.Policies) > 0 {
 		conn := s.Policies[min(replica, len(s.Policies)-1)].Dial(token)
 		c.Policy, c.Runtime = policyv1.NewPolicyServiceClient(conn), policyv1.NewRuntimeServiceClient(conn)

@@ -39,6 +39,8 @@ func (p ports) demo() port               { return p.base + 1 }
 func (p ports) catalog(replica int) port { return p.block(replica) }
 func (p ports) policy(replica int) port  { return p.block(replica) + 1 }
 
+func (p ports) callback(replica int) port { return p.block(replica) + 2 }
+
 func (p ports) block(replica int) port {
 	return p.base + sharedPorts + port(replica-1)*portsPerReplica
 }
@@ -53,6 +55,9 @@ func (s *stack) listeners() []listener {
 	var listeners []listener
 	for _, r := range s.replicas() {
 		listeners = append(listeners, listener{r.name(), r.port})
+	}
+	for _, r := range s.catalogs {
+		listeners = append(listeners, listener{fmt.Sprint("oauth-", r.number), s.ports.callback(r.number)})
 	}
 	if !s.opts.NoDemo {
 		listeners = append(listeners, listener{"demo", s.ports.demo()})

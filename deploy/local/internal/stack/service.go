@@ -84,7 +84,8 @@ func (s *stack) command(r replica) *exec.Cmd {
 	args := []string{"--listen", r.port.address(), "--principals-file", s.secrets.PrincipalsFile}
 	switch r.service {
 	case catalog:
-		args = append(args, "--sealing-key-file", s.secrets.SealingKeyFile, "--allow-loopback")
+		args = append(args, "--sealing-key-file", s.secrets.SealingKeyFile, "--allow-loopback",
+			"--http-listen", s.ports.callback(r.number).address())
 		for _, command := range s.opts.AllowCommands {
 			args = append(args, "--allow-command="+command)
 		}

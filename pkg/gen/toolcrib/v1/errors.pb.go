@@ -77,6 +77,12 @@ const (
 	// FAILED_PRECONDITION. Only from Check: the answer depends on arguments that
 	// were not given.
 	ErrorReason_ERROR_REASON_ARGUMENTS_NEEDED ErrorReason = 37
+	// FAILED_PRECONDITION. An OAuth flow cannot start with the settings of the
+	// catalog, the server or its authorization server as they are.
+	ErrorReason_ERROR_REASON_OAUTH_NOT_POSSIBLE ErrorReason = 38
+	// FAILED_PRECONDITION. A user's credential was asked for on a server that is
+	// not under CREDENTIAL_MODE_PER_USER.
+	ErrorReason_ERROR_REASON_SERVER_NOT_PER_USER ErrorReason = 39
 	// PERMISSION_DENIED. The caller's role may not do this.
 	ErrorReason_ERROR_REASON_ROLE_DENIED ErrorReason = 50
 	// PERMISSION_DENIED. The bot holds no grant for this.
@@ -151,6 +157,8 @@ var (
 		35:  "ERROR_REASON_CURSOR_INVALID",
 		36:  "ERROR_REASON_SEALING_KEY_MISSING",
 		37:  "ERROR_REASON_ARGUMENTS_NEEDED",
+		38:  "ERROR_REASON_OAUTH_NOT_POSSIBLE",
+		39:  "ERROR_REASON_SERVER_NOT_PER_USER",
 		50:  "ERROR_REASON_ROLE_DENIED",
 		51:  "ERROR_REASON_NOT_GRANTED",
 		52:  "ERROR_REASON_BOT_DISABLED",
@@ -197,6 +205,8 @@ var (
 		"ERROR_REASON_CURSOR_INVALID":          35,
 		"ERROR_REASON_SEALING_KEY_MISSING":     36,
 		"ERROR_REASON_ARGUMENTS_NEEDED":        37,
+		"ERROR_REASON_OAUTH_NOT_POSSIBLE":      38,
+		"ERROR_REASON_SERVER_NOT_PER_USER":     39,
 		"ERROR_REASON_ROLE_DENIED":             50,
 		"ERROR_REASON_NOT_GRANTED":             51,
 		"ERROR_REASON_BOT_DISABLED":            52,
@@ -254,7 +264,7 @@ var File_toolcrib_v1_errors_proto protoreflect.FileDescriptor
 
 const file_toolcrib_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x18toolcrib/v1/errors.proto\x12\vtoolcrib.v1*\xf3\v\n" +
+	"\x18toolcrib/v1/errors.proto\x12\vtoolcrib.v1*\xbe\f\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15ERROR_REASON_INTERNAL\x10\x01\x12\x1a\n" +
@@ -277,7 +287,9 @@ const file_toolcrib_v1_errors_proto_rawDesc = "" +
 	" ERROR_REASON_COMMAND_NOT_ALLOWED\x10\"\x12\x1f\n" +
 	"\x1bERROR_REASON_CURSOR_INVALID\x10#\x12$\n" +
 	" ERROR_REASON_SEALING_KEY_MISSING\x10$\x12!\n" +
-	"\x1dERROR_REASON_ARGUMENTS_NEEDED\x10%\x12\x1c\n" +
+	"\x1dERROR_REASON_ARGUMENTS_NEEDED\x10%\x12#\n" +
+	"\x1fERROR_REASON_OAUTH_NOT_POSSIBLE\x10&\x12$\n" +
+	" ERROR_REASON_SERVER_NOT_PER_USER\x10'\x12\x1c\n" +
 	"\x18ERROR_REASON_ROLE_DENIED\x102\x12\x1c\n" +
 	"\x18ERROR_REASON_NOT_GRANTED\x103\x12\x1d\n" +
 	"\x19ERROR_REASON_BOT_DISABLED\x104\x12\x1e\n" +

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/auth"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/invoke"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/refresh"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
@@ -20,10 +21,16 @@ type Parts struct {
 	Registry  *registry.Registry
 	Refresher *refresh.Refresher
 	Invoker   *invoke.Invoker
+	Vault     *credential.Vault
 }
 
 type catalogService struct {
 	catalogv1.UnimplementedCatalogServiceServer
+	Parts
+}
+
+type credentialService struct {
+	catalogv1.UnimplementedCredentialServiceServer
 	Parts
 }
 
@@ -35,10 +42,16 @@ type peerService struct {
 // Register adds the catalog's services to a gRPC server.
 func (p Parts) Register(server grpc.ServiceRegistrar) {
 	catalogv1.RegisterCatalogServiceServer(server, &catalogService{Parts: p})
+	catalogv1.RegisterCredentialServiceServer(server, &credentialService{Parts: p})
 	catalogv1.RegisterPeerServiceServer(server, &peerService{Parts: p})
 }
 
 func actor(ctx context.Context) store.Actor {
 	p := auth.From(ctx)
 	return store.Actor{Principal: p.Name, TokenID: p.TokenID}
+}
+
+// actorOf returns the one in whose name policy acts.
+func actorOf(a *catalogv1.Actor) store.Actor {
+	return store.Actor{Principal: a.GetPrincipal(), TokenID: a.GetTokenId()}
 }

@@ -80,5 +80,6 @@ func eventProto(e *store.Event) *catalogv1.Event {
 		Cursor: strconv.FormatInt(e.Number, 10) + "." + e.ID.String(), Id: e.ID.String(), Type: e.Type, Time: timestamppb.New(e.Time),
 		Actor:    &catalogv1.Actor{Principal: e.Principal, TokenId: e.TokenID},
 		ServerId: e.ServerID, ServerUid: e.ServerUID.String(), Added: e.Added, Removed: e.Removed, Changed: e.Changed, Fields: e.Fields,
+		UserId: e.UserID, CredentialCount: e.CredentialCount,
 	}
 }

@@ -19,9 +19,12 @@ func (s *peerService) InvokeTool(ctx context.Context, req *catalogv1.InvokeToolR
 }
 
 func (s *peerService) DeleteServer(ctx context.Context, req *catalogv1.DeleteServerRequest) (*catalogv1.DeleteServerResponse, error) {
-	by := store.Actor{Principal: req.GetActor().GetPrincipal(), TokenID: req.GetActor().GetTokenId()}
-	event, err := s.Registry.Delete(ctx, by, uuid.MustParse(req.GetUid()))
-	return &catalogv1.DeleteServerResponse{Event: eventProto(event)}, err
+	deleted, err := s.Registry.Delete(ctx, actorOf(req.GetActor()), uuid.MustParse(req.GetUid()))
+	if err != nil {
+		return nil, err
+	}
+	s.Vault.Revoke(deleted.Server, deleted.Credentials)
+	return &catalogv1.DeleteServerResponse{Event: eventProto(deleted.Event)}, nil
 }
 
 func (s *peerService) ResolveServers(ctx context.Context, req *catalogv1.ResolveServersRequest) (*catalogv1.ResolveServersResponse, error) {

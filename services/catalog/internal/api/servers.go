@@ -6,7 +6,6 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/page"
-	"github.com/toolcrib/toolcrib/internal/pg"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
@@ -27,20 +26,12 @@ func (s *catalogService) CreateServer(ctx context.Context, req *catalogv1.Create
 }
 
 func (s *catalogService) GetServer(ctx context.Context, req *catalogv1.GetServerRequest) (*catalogv1.GetServerResponse, error) {
-	row, err := s.server(ctx, req.GetId())
+	row, err := registry.Get(ctx, s.Store.Queries, req.GetId())
 	if err != nil {
 		return nil, err
 	}
 	server, err := registry.Describe(row)
 	return &catalogv1.GetServerResponse{Server: server}, err
-}
-
-func (s *catalogService) server(ctx context.Context, id string) (store.Server, error) {
-	row, err := s.Store.ServerByID(ctx, id)
-	if pg.NoRows(err) {
-		return row, registry.NotFound(id)
-	}
-	return row, err
 }
 
 func (s *catalogService) ListServers(ctx context.Context, req *catalogv1.ListServersRequest) (*catalogv1.ListServersResponse, error) {
@@ -77,7 +68,7 @@ func (s *catalogService) UpdateServer(ctx context.Context, req *catalogv1.Update
 }
 
 func (s *catalogService) RefreshServer(ctx context.Context, req *catalogv1.RefreshServerRequest) (*catalogv1.RefreshServerResponse, error) {
-	row, err := s.server(ctx, req.GetId())
+	row, err := registry.Get(ctx, s.Store.Queries, req.GetId())
 	if err != nil {
 		return nil, err
 	}

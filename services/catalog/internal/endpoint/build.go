@@ -66,13 +66,13 @@ func Build(ring *seal.Ring, uid uuid.UUID, server *catalogv1.Server, old Endpoin
 			kept = ring.Seal(place, given[slot])
 		case !stored:
 			return Endpoint{}, apierr.InvalidArgument.Errorf("%s is %q, which keeps a stored secret, and there is none; give its value", slot, Placeholder)
-		case given[slot] == Placeholder && e.Destination() != old.Destination():
+		case given[slot] == Placeholder && e.recipient(slot) != old.recipient(slot):
 			stranded = append(stranded, slot)
 		}
 		e.Secrets[slot] = kept
 	}
 	if len(stranded) > 0 {
-		return Endpoint{}, apierr.InvalidArgument.Errorf("secrets do not follow a server to another origin or command line; "+
+		return Endpoint{}, apierr.InvalidArgument.Errorf("secrets do not follow a server to another origin, command line or authorization server; "+
 			"give these again, or remove them: %s", strings.Join(stranded, ", "))
 	}
 	return e, e.checkTLS(ring, uid)
@@ -92,15 +92,20 @@ func (e Endpoint) Destination() string {
 	return ""
 }
 
-func (e Endpoint) checkTLS(ring *seal.Ring, uid uuid.UUID) (err error) {
+func (e Endpoint) recipient(slot string) string {
+	if slot == clientSecretSlot {
+		return strings.Join([]string{e.Destination(), e.oauth().Issuer, e.oauth().TokenURL}, " ")
+	}
+	return e.Destination()
+}
+
+func (e Endpoint) checkTLS(ring *seal.Ring, uid uuid.UUID) error {
 	if e.HTTP == nil {
 		return nil
 	}
-	var key string
-	if sealed, ok := e.Secrets[clientKeySlot]; ok {
-		if key, err = ring.Open(seal.Place{Server: uid, Slot: clientKeySlot}, sealed); err != nil {
-			return err
-		}
+	key, err := e.secret(ring, uid, clientKeySlot)
+	if err != nil {
+		return err
 	}
 	if _, err := e.HTTP.tls(key).Config(nil); err != nil {
 		return invalid("http.tls.%v", err)
@@ -152,7 +157,11 @@ func buildHTTP(in *catalogv1.HttpEndpoint) (*HTTP, map[string]string, error) {
 	if key := tls.GetClientKeyPem(); key != "" {
 		secrets[clientKeySlot] = key
 	}
-	return h, secrets, nil
+	if secret := in.GetOauth().GetClientSecret(); secret != "" {
+		secrets[clientSecretSlot] = secret
+	}
+	h.OAuth, err = buildOAuth(in.GetOauth())
+	return h, secrets, err
 }
 
 func buildStdio(in *catalogv1.StdioEndpoint) (*Stdio, map[string]string, error) {

@@ -43,6 +43,7 @@ type HTTP struct {
 	CAPEM         string   `json:"ca_pem,omitempty"`
 	ServerName    string   `json:"server_name,omitempty"`
 	ClientCertPEM string   `json:"client_cert_pem,omitempty"`
+	OAuth         *OAuth   `json:"oauth,omitempty"`
 }
 
 // Stdio is a server that runs as a child process.
@@ -86,6 +87,7 @@ func (e Endpoint) Show(server *catalogv1.Server) {
 		Url:       h.withQuery(func(string) string { return Placeholder }),
 		Transport: h.transport(),
 		Headers:   hidden(h.Headers),
+		Oauth:     e.showOAuth(),
 	}
 	if h.CAPEM+h.ServerName+h.ClientCertPEM != "" {
 		shown.Tls = &catalogv1.Tls{CaPem: h.CAPEM, ServerName: h.ServerName, ClientCertPem: h.ClientCertPEM}
@@ -129,6 +131,14 @@ func (e Endpoint) Open(ring *seal.Ring, uid uuid.UUID) (upstream.Target, error) 
 	return target, nil
 }
 
+// secret unseals one slot, or returns "" if it is empty.
+func (e Endpoint) secret(ring *seal.Ring, uid uuid.UUID, slot string) (string, error) {
+	if sealed, ok := e.Secrets[slot]; ok {
+		return ring.Open(seal.Place{Server: uid, Slot: slot}, sealed)
+	}
+	return "", nil
+}
+
 func (h *HTTP) transport() catalogv1.Transport {
 	return catalogv1.Transport(catalogv1.Transport_value[h.Transport])
 }
@@ -152,7 +162,10 @@ func (h *HTTP) withQuery(value func(slot string) string) string {
 
 // Slots are sealed into their values, so their spelling can never change.
 
-const clientKeySlot = "tls:client_key_pem"
+const (
+	clientKeySlot    = "tls:client_key_pem"
+	clientSecretSlot = "oauth:client_secret"
+)
 
 func headerSlot(name string) string { return "header:" + strings.ToLower(name) }
 

@@ -17,16 +17,17 @@ import (
 	"github.com/toolcrib/toolcrib/internal/toolref"
 	"github.com/toolcrib/toolcrib/internal/wire"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/refresh"
-	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 // Invoker calls tools.
 type Invoker struct {
-	registry  *registry.Registry
+	store     *store.Store
 	refresher *refresh.Refresher
+	vault     *credential.Vault
 	pool      *upstream.Pool
 	facts     *batch.Group[tool, *store.CallFactsRow]
 }
@@ -37,8 +38,8 @@ type tool struct {
 }
 
 // New returns an Invoker.
-func New(servers *registry.Registry, refresher *refresh.Refresher, pool *upstream.Pool) *Invoker {
-	i := &Invoker{registry: servers, refresher: refresher, pool: pool}
+func New(db *store.Store, refresher *refresh.Refresher, vault *credential.Vault, pool *upstream.Pool) *Invoker {
+	i := &Invoker{store: db, refresher: refresher, vault: vault, pool: pool}
 	i.facts = batch.New(i.readFacts)
 	return i
 }
@@ -48,7 +49,7 @@ func (i *Invoker) readFacts(ctx context.Context, tools []tool) ([]*store.CallFac
 	for n, t := range tools {
 		uids[n], names[n] = t.server, t.name
 	}
-	rows, err := i.registry.Store.CallFacts(ctx, uids, names)
+	rows, err := i.store.CallFacts(ctx, uids, names)
 	facts := make([]*store.CallFactsRow, len(tools))
 	for n := range rows {
 		facts[rows[n].Place-1] = &rows[n]
@@ -77,18 +78,23 @@ func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, 
 		return "", apierr.DigestMismatch.Errorf("the definition of %q has changed; list the tools again", ref)
 	}
 
-	server := upstream.Server{
-		Key:    upstream.Key{UID: uid, Version: facts.SettingsVersion},
-		Target: i.registry.Target(uid, facts.ID, facts.Endpoint, upstream.Negotiated{Revision: facts.ProtocolVersion, LegacySSE: facts.LegacySSE}),
+	access := credential.Access{
+		Key: upstream.Key{UID: uid, Version: facts.SettingsVersion}, ID: facts.ID, Endpoint: facts.Endpoint,
+		Known:   upstream.Negotiated{Revision: facts.ProtocolVersion, LegacySSE: facts.LegacySSE},
+		PerUser: facts.PerUser, User: req.GetUserId(), Bare: !facts.Credentialed,
 	}
 	if !facts.SharedSession {
-		server.Owner = req.GetBotUid() + "/" + req.GetUserId()
+		access.Owner = req.GetBotUid() + "/" + req.GetUserId()
 	}
 	call := upstream.Call{Name: ref.Name, Arguments: []byte(req.GetArgumentsJson()), HeaderSchema: facts.HeaderSchema, Progress: progress}
 	if facts.CallTimeout != nil {
 		call.Timeout = *facts.CallTimeout
 	}
-	result, err := i.pool.Call(ctx, server, call)
+	var result string
+	err = i.vault.Use(ctx, access, func(server upstream.Server) (err error) {
+		result, err = i.pool.Call(ctx, server, call)
+		return err
+	})
 	if errors.Is(err, upstream.ErrUnknownTool) {
 		i.refresher.Mark(uid, refresh.GuessDelay)
 		return "", apierr.MCPToolUnknown.Errorf("server %q no longer has the tool %q; list the tools again", ref.Server, ref.Name)
@@ -106,7 +112,7 @@ func (i *Invoker) current(ctx context.Context, t tool) (*store.CallFactsRow, err
 	if err != nil || facts == nil || !facts.RefreshFirst || facts.Disabled {
 		return facts, err
 	}
-	servers, err := i.registry.Store.ServersByUID(ctx, []uuid.UUID{t.server})
+	servers, err := i.store.ServersByUID(ctx, []uuid.UUID{t.server})
 	if err != nil {
 		return nil, err
 	}

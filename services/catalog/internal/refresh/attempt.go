@@ -13,6 +13,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/loop"
 	"github.com/toolcrib/toolcrib/internal/pg"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/listing"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
@@ -93,19 +94,17 @@ func (r *Refresher) renew(ctx context.Context, l lease, lost func()) {
 }
 
 func (r *Refresher) list(ctx context.Context, s store.Server) outcome {
-	listed, err := r.pool.List(ctx, upstream.Server{
-		Key:    upstream.Key{UID: s.UID, Version: s.SettingsVersion},
-		Target: r.registry.Target(s.UID, s.ID, s.Endpoint, upstream.Negotiated{Revision: s.ProtocolVersion, LegacySSE: s.LegacySSE}),
+	access := credential.Access{
+		Key: upstream.Key{UID: s.UID, Version: s.SettingsVersion}, ID: s.ID, Endpoint: s.Endpoint,
+		Known: upstream.Negotiated{Revision: s.ProtocolVersion, LegacySSE: s.LegacySSE},
+	}
+	var listed upstream.Listing
+	err := r.vault.Use(ctx, access, func(server upstream.Server) (err error) {
+		listed, err = r.pool.List(ctx, server)
+		return err
 	})
 	if err != nil {
-		f, ok := errors.AsType[*upstream.Failure](err)
-		if !ok {
-			f = &upstream.Failure{Kind: catalogv1.Failure_FAILURE_INTERNAL, Message: "the catalog cannot read the server's settings"}
-			if public := apierr.As(err); public != nil {
-				f.Message = public.Message
-			}
-		}
-		return outcome{failure: f}
+		return outcome{failure: upstream.Explain(err)}
 	}
 	list, err := listing.Parse(s.ID, listed.Entries, listing.Rules{MaxBytes: r.opts.MaxToolBytes, MaxDepth: r.maxDepth, HeaderParams: listed.HeaderParams})
 	if err != nil {

@@ -20,7 +20,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/pg"
 	"github.com/toolcrib/toolcrib/internal/size"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
-	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
@@ -39,7 +39,7 @@ type Refresher struct {
 	opts     Options
 	maxDepth int
 	store    *store.Store
-	registry *registry.Registry
+	vault    *credential.Vault
 	pool     *upstream.Pool
 
 	// Admins and unresponsive servers have slots of their own, so that dead
@@ -57,9 +57,9 @@ type Refresher struct {
 }
 
 // New returns a Refresher. Call Run for its background loop.
-func New(opts Options, maxDepth int, servers *registry.Registry, pool *upstream.Pool) *Refresher {
+func New(opts Options, maxDepth int, db *store.Store, vault *credential.Vault, pool *upstream.Pool) *Refresher {
 	r := &Refresher{
-		opts: opts, maxDepth: maxDepth, store: servers.Store, registry: servers, pool: pool,
+		opts: opts, maxDepth: maxDepth, store: db, vault: vault, pool: pool,
 		slots: make(chan struct{}, opts.RefreshConcurrency), explicitSlots: make(chan struct{}, opts.RefreshConcurrency),
 		unresponsiveSlots: make(chan struct{}, opts.RefreshConcurrency), flights: map[uuid.UUID]*flight{},
 	}

@@ -4,7 +4,6 @@ package registry
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"time"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/toolcrib/toolcrib/services/catalog/internal/endpoint"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/seal"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
-	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 // Registry is the set of registered servers.
@@ -30,6 +28,25 @@ type Registry struct {
 // NotFound is the error for an id that names no server.
 func NotFound(id string) error {
 	return apierr.ServerNotFound.Errorf("no server %q is registered; ListServers shows those that are", id)
+}
+
+// Get returns the server with an id.
+func Get(ctx context.Context, q *store.Queries, id string) (store.Server, error) {
+	row, err := q.ServerByID(ctx, id)
+	return row, orNotFound(err, id)
+}
+
+// Lock is Get, and holds the row until the transaction ends.
+func Lock(ctx context.Context, q *store.Queries, id string) (store.Server, error) {
+	row, err := q.LockServerByID(ctx, id)
+	return row, orNotFound(err, id)
+}
+
+func orNotFound(err error, id string) error {
+	if pg.NoRows(err) {
+		return NotFound(id)
+	}
+	return err
 }
 
 // Create registers a server, without listing it.
@@ -50,7 +67,7 @@ func (r *Registry) insert(ctx context.Context, q *store.Queries, actor store.Act
 	err = q.InsertServer(ctx, store.InsertServerParams{
 		UID: uid, ID: server.GetId(), DisplayName: settings.DisplayName, Description: settings.Description,
 		Labels: settings.Labels, Endpoint: settings.Endpoint, Disabled: settings.Disabled, SharedSession: settings.SharedSession,
-		FreshnessTTL: settings.FreshnessTTL, DisableTTL: settings.DisableTTL, CallTimeout: settings.CallTimeout,
+		FreshnessTTL: settings.FreshnessTTL, DisableTTL: settings.DisableTTL, CallTimeout: settings.CallTimeout, PerUser: settings.PerUser,
 	})
 	if pg.Violates(err, "servers_id_unique") {
 		err = apierr.AlreadyExists.Errorf("a server %q is already registered; change it with UpdateServer", server.GetId())
@@ -78,6 +95,7 @@ func (r *Registry) settings(uid uuid.UUID, server *catalogv1.Server, old endpoin
 		UID: uid, DisplayName: server.GetDisplayName(), Description: server.GetDescription(), Labels: labels,
 		Endpoint: e.Encode(), Disabled: server.GetDisabled(),
 		SharedSession: server.GetSessionScope() == catalogv1.SessionScope_SESSION_SCOPE_SHARED,
+		PerUser:       server.GetCredentialMode() == catalogv1.CredentialMode_CREDENTIAL_MODE_PER_USER,
 		FreshnessTTL:  duration(server.GetFreshnessTtl()), DisableTTL: server.GetDisableTtl(), CallTimeout: duration(server.GetCallTimeout()),
 	}, err
 }
@@ -89,40 +107,41 @@ func duration(d *durationpb.Duration) *time.Duration {
 	return new(d.AsDuration())
 }
 
-// Delete deletes a server and returns its server.deleted event, which for a
-// server that was already gone is the earlier one. It is nil for a uid that the
-// catalog never had.
-func (r *Registry) Delete(ctx context.Context, actor store.Actor, uid uuid.UUID) (*store.Event, error) {
-	var event *store.Event
-	err := r.Store.Tx(ctx, func(q *store.Queries) error {
-		id, err := q.DeleteServer(ctx, uid)
-		if pg.NoRows(err) {
+// Deleted is what went with a server.
+type Deleted struct {
+	// Event is server.deleted, which for a server that was already gone is the
+	// earlier one. It is nil for a uid that the catalog never had.
+	Event       *store.Event
+	Server      store.Server
+	Credentials []store.CredentialRow
+}
+
+// Delete deletes a server with its tools and credentials.
+func (r *Registry) Delete(ctx context.Context, actor store.Actor, uid uuid.UUID) (d Deleted, err error) {
+	err = r.Store.Tx(ctx, func(q *store.Queries) (err error) {
+		d = Deleted{}
+		if d.Server, err = q.LockServer(ctx, uid); pg.NoRows(err) {
 			earlier, err := q.ServerEventsAfter(ctx, uid, store.ServerDeleted, 0)
 			if len(earlier) > 0 {
-				event = &earlier[0]
+				d.Event = &earlier[0]
 			}
 			return err
 		} else if err != nil {
 			return err
 		}
-		appended, err := q.AppendEvent(ctx, actor.Event(store.ServerDeleted, uid, id))
-		event = &appended
+		if d.Credentials, err = q.DeleteServerCredentials(ctx, uid); err != nil {
+			return err
+		}
+		if err := q.DeleteServer(ctx, uid); err != nil {
+			return err
+		}
+		event := actor.Event(store.ServerDeleted, uid, d.Server.ID)
+		event.CredentialCount = int32(len(d.Credentials))
+		appended, err := q.AppendEvent(ctx, event)
+		d.Event = &appended
 		return err
 	})
-	return event, err
-}
-
-// Target returns a function that unseals a stored endpoint when it is needed.
-func (r *Registry) Target(uid uuid.UUID, id string, stored []byte, known upstream.Negotiated) func() (upstream.Target, error) {
-	return func() (upstream.Target, error) {
-		e, err := endpoint.Decode(stored)
-		if err != nil {
-			return upstream.Target{}, err
-		}
-		target, err := e.Open(r.Ring(), uid)
-		target.ID, target.Known = id, known
-		return target, err
-	}
+	return d, err
 }
 
 // Versions returns the settings version of each of the servers that exists.
@@ -133,24 +152,4 @@ func (r *Registry) Versions(ctx context.Context, uids []uuid.UUID) (map[uuid.UUI
 		versions[row.UID] = row.SettingsVersion
 	}
 	return versions, err
-}
-
-// CheckKeys fails if a stored secret was sealed with a key that the ring lacks.
-func (r *Registry) CheckKeys(ctx context.Context) error {
-	rows, err := r.Store.Endpoints(ctx)
-	if err != nil {
-		return err
-	}
-	for _, row := range rows {
-		e, err := endpoint.Decode(row.Endpoint)
-		if err != nil {
-			return err
-		}
-		for _, sealed := range e.Secrets {
-			if !r.Ring().Has(sealed.KeyID()) {
-				return fmt.Errorf("--sealing-key-file: it lacks the key %s, which sealed secrets of server %q; put that key back", sealed.KeyID(), row.ID)
-			}
-		}
-	}
-	return nil
 }

@@ -11,16 +11,17 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/mask"
-	"github.com/toolcrib/toolcrib/internal/pg"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/endpoint"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
 
 var settable = []string{
-	"display_name", "description", "labels", "freshness_ttl", "disable_ttl", "call_timeout", "disabled", "session_scope",
+	"display_name", "description", "labels", "freshness_ttl", "disable_ttl", "call_timeout", "disabled", "session_scope", "credential_mode",
 	"http.url", "http.transport", "http.headers",
 	"http.tls.ca_pem", "http.tls.server_name", "http.tls.client_cert_pem", "http.tls.client_key_pem",
+	"http.oauth.client_id", "http.oauth.client_secret", "http.oauth.scopes", "http.oauth.grant_type",
+	"http.oauth.issuer", "http.oauth.authorization_url", "http.oauth.token_url",
 	"stdio.command", "stdio.args", "stdio.env", "stdio.working_dir",
 }
 
@@ -29,9 +30,7 @@ func (r *Registry) Update(ctx context.Context, actor store.Actor, req *catalogv1
 	var row store.Server
 	err := r.Store.Tx(ctx, func(q *store.Queries) (err error) {
 		in := req.GetServer()
-		if row, err = q.LockServerByID(ctx, in.GetId()); pg.NoRows(err) {
-			return NotFound(in.GetId())
-		} else if err != nil {
+		if row, err = Lock(ctx, q, in.GetId()); err != nil {
 			return err
 		}
 		server, err := Describe(row)
@@ -119,6 +118,7 @@ func (r *Registry) save(ctx context.Context, q *store.Queries, actor store.Actor
 		differs("endpoint", !bytes.Equal(next.Endpoint, old.Encode())),
 		differs("disabled", next.Disabled != row.Disabled),
 		differs("session_scope", next.SharedSession != row.SharedSession),
+		differs("credential_mode", next.PerUser != row.PerUser),
 	}, true)
 	if len(event.Fields) == 0 {
 		return nil, nil

@@ -104,3 +104,15 @@ func (r *Ring) Open(place Place, v Value) (string, error) {
 
 // Has reports whether the ring holds the key with this id.
 func (r *Ring) Has(id string) bool { return r.keys[id] != nil }
+
+// First returns the id of the key that seals.
+func (r *Ring) First() string { return r.current }
+
+// Reseal returns the same secret under the first key.
+func (r *Ring) Reseal(place Place, v Value) (Value, error) {
+	secret, err := r.Open(place, v)
+	if err != nil {
+		return v, err
+	}
+	return r.Seal(place, secret), nil
+}

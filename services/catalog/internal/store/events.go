@@ -12,6 +12,11 @@ const (
 	ServerUpdated = "server.updated"
 	ServerDeleted = "server.deleted"
 	ToolsChanged  = "tools.changed"
+
+	AuthorizationStarted = "authorization.started"
+	CredentialSet        = "credential.set"
+	CredentialRejected   = "credential.rejected"
+	CredentialDeleted    = "credential.deleted"
 )
 
 // Actor is who made a change.

@@ -13,21 +13,23 @@ import (
 
 const appendEvent = `-- name: AppendEvent :one
 WITH counter AS (UPDATE event_counter SET last_number = last_number + 1 RETURNING last_number)
-INSERT INTO events (number, type, principal, token_id, server_uid, server_id, added, removed, changed, fields)
-VALUES ((SELECT last_number FROM counter), $1, $2, $3, $4, $5, $6, $7, $8, $9)
-RETURNING number, id, time, type, principal, token_id, server_uid, server_id, added, removed, changed, fields
+INSERT INTO events (number, type, principal, token_id, server_uid, server_id, added, removed, changed, fields, user_id, credential_count)
+VALUES ((SELECT last_number FROM counter), $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+RETURNING number, id, time, type, principal, token_id, server_uid, server_id, added, removed, changed, fields, user_id, credential_count
 `
 
 type AppendEventParams struct {
-	Type      string
-	Principal string
-	TokenID   string
-	ServerUID uuid.UUID
-	ServerID  string
-	Added     []string
-	Removed   []string
-	Changed   []string
-	Fields    []string
+	Type            string
+	Principal       string
+	TokenID         string
+	ServerUID       uuid.UUID
+	ServerID        string
+	Added           []string
+	Removed         []string
+	Changed         []string
+	Fields          []string
+	UserID          string
+	CredentialCount int32
 }
 
 // Call it last in a transaction: it holds the counter's lock until commit.
@@ -42,6 +44,8 @@ func (q *Queries) AppendEvent(ctx context.Context, arg AppendEventParams) (Event
 		arg.Removed,
 		arg.Changed,
 		arg.Fields,
+		arg.UserID,
+		arg.CredentialCount,
 	)
 	var i Event
 	err := row.Scan(
@@ -57,6 +61,8 @@ func (q *Queries) AppendEvent(ctx context.Context, arg AppendEventParams) (Event
 		&i.Removed,
 		&i.Changed,
 		&i.Fields,
+		&i.UserID,
+		&i.CredentialCount,
 	)
 	return i, err
 }
@@ -73,7 +79,7 @@ func (q *Queries) EventExists(ctx context.Context, number int64, iD uuid.UUID) (
 }
 
 const eventsAfter = `-- name: EventsAfter :many
-SELECT number, id, time, type, principal, token_id, server_uid, server_id, added, removed, changed, fields FROM events WHERE number > $1 ORDER BY number LIMIT $2
+SELECT number, id, time, type, principal, token_id, server_uid, server_id, added, removed, changed, fields, user_id, credential_count FROM events WHERE number > $1 ORDER BY number LIMIT $2
 `
 
 func (q *Queries) EventsAfter(ctx context.Context, after int64, maxRows int32) ([]Event, error) {
@@ -98,6 +104,8 @@ func (q *Queries) EventsAfter(ctx context.Context, after int64, maxRows int32) (
 			&i.Removed,
 			&i.Changed,
 			&i.Fields,
+			&i.UserID,
+			&i.CredentialCount,
 		); err != nil {
 			return nil, err
 		}
@@ -121,7 +129,7 @@ func (q *Queries) LastEventNumber(ctx context.Context) (int64, error) {
 }
 
 const serverEventsAfter = `-- name: ServerEventsAfter :many
-SELECT number, id, time, type, principal, token_id, server_uid, server_id, added, removed, changed, fields FROM events WHERE server_uid = $1 AND type = $2 AND number > $3 ORDER BY number
+SELECT number, id, time, type, principal, token_id, server_uid, server_id, added, removed, changed, fields, user_id, credential_count FROM events WHERE server_uid = $1 AND type = $2 AND number > $3 ORDER BY number
 `
 
 func (q *Queries) ServerEventsAfter(ctx context.Context, serverUID uuid.UUID, type_ string, after int64) ([]Event, error) {
@@ -146,6 +154,8 @@ func (q *Queries) ServerEventsAfter(ctx context.Context, serverUID uuid.UUID, ty
 			&i.Removed,
 			&i.Changed,
 			&i.Fields,
+			&i.UserID,
+			&i.CredentialCount,
 		); err != nil {
 			return nil, err
 		}

@@ -10,19 +10,95 @@ import (
 	"github.com/google/uuid"
 )
 
-type Event struct {
-	Number    int64
-	ID        uuid.UUID
-	Time      time.Time
-	Type      string
+type Authorization struct {
+	StateHash []byte
+	ServerUID uuid.UUID
+	UserID    string
+	Binding   string
+	Secret    string
 	Principal string
 	TokenID   string
-	ServerUID uuid.UUID
-	ServerID  string
-	Added     []string
-	Removed   []string
-	Changed   []string
-	Fields    []string
+	ExpiresAt time.Time
+	Claimed   bool
+}
+
+type Credential struct {
+	ServerUID      uuid.UUID
+	UserID         string
+	ID             uuid.UUID
+	Revision       int64
+	Kind           string
+	Binding        string
+	Secret         string
+	CreatedBy      string
+	CreatedAt      time.Time
+	Names          []string
+	Issuer         string
+	Scopes         []string
+	WantedScopes   []string
+	ExpiresAt      *time.Time
+	RenewAt        *time.Time
+	Rejected       bool
+	Failure        string
+	FailureMessage string
+	FailureStreak  int32
+	RetryAt        *time.Time
+	LeaseExpiresAt *time.Time
+	Expired        bool
+	Due            bool
+	BackingOff     bool
+	Leased         bool
+}
+
+type CredentialRow struct {
+	ServerUID      uuid.UUID
+	UserID         string
+	ID             uuid.UUID
+	Revision       int64
+	Kind           string
+	Binding        string
+	Secret         string
+	CreatedBy      string
+	CreatedAt      time.Time
+	Names          []string
+	Issuer         string
+	Scopes         []string
+	WantedScopes   []string
+	ExpiresAt      *time.Time
+	RenewAt        *time.Time
+	Rejected       bool
+	Failure        string
+	FailureMessage string
+	FailureStreak  int32
+	RetryAt        *time.Time
+	LeaseExpiresAt *time.Time
+}
+
+type Event struct {
+	Number          int64
+	ID              uuid.UUID
+	Time            time.Time
+	Type            string
+	Principal       string
+	TokenID         string
+	ServerUID       uuid.UUID
+	ServerID        string
+	Added           []string
+	Removed         []string
+	Changed         []string
+	Fields          []string
+	UserID          string
+	CredentialCount int32
+}
+
+type OAuthClient struct {
+	ServerUID   uuid.UUID
+	Issuer      string
+	ClientID    string
+	RedirectURL string
+	Secret      string
+	ID          uuid.UUID
+	ExpiresAt   *time.Time
 }
 
 type Server struct {
@@ -63,6 +139,7 @@ type Server struct {
 	RequestedMarks   *int64
 	RequestedBy      string
 	RequestedTokenID string
+	PerUser          bool
 	Marked           bool
 	Expired          bool
 	BackingOff       bool

@@ -26,51 +26,19 @@ func (q *Queries) AdvanceSettings(ctx context.Context, uid uuid.UUID) error {
 	return err
 }
 
-const deleteServer = `-- name: DeleteServer :one
-DELETE FROM servers WHERE uid = $1 RETURNING id
+const deleteServer = `-- name: DeleteServer :exec
+DELETE FROM servers WHERE uid = $1
 `
 
-func (q *Queries) DeleteServer(ctx context.Context, uid uuid.UUID) (string, error) {
-	row := q.db.QueryRow(ctx, deleteServer, uid)
-	var id string
-	err := row.Scan(&id)
-	return id, err
-}
-
-const endpoints = `-- name: Endpoints :many
-SELECT uid, id, endpoint FROM servers ORDER BY uid
-`
-
-type EndpointsRow struct {
-	UID      uuid.UUID
-	ID       string
-	Endpoint []byte
-}
-
-func (q *Queries) Endpoints(ctx context.Context) ([]EndpointsRow, error) {
-	rows, err := q.db.Query(ctx, endpoints)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []EndpointsRow
-	for rows.Next() {
-		var i EndpointsRow
-		if err := rows.Scan(&i.UID, &i.ID, &i.Endpoint); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
+func (q *Queries) DeleteServer(ctx context.Context, uid uuid.UUID) error {
+	_, err := q.db.Exec(ctx, deleteServer, uid)
+	return err
 }
 
 const insertServer = `-- name: InsertServer :exec
 INSERT INTO servers (uid, id, display_name, description, labels, endpoint, disabled, shared_session,
-    freshness_ttl, disable_ttl, call_timeout, due_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, now() + interval '5 seconds')
+    freshness_ttl, disable_ttl, call_timeout, per_user, due_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, now() + interval '5 seconds')
 `
 
 type InsertServerParams struct {
@@ -85,6 +53,7 @@ type InsertServerParams struct {
 	FreshnessTTL  *time.Duration
 	DisableTTL    bool
 	CallTimeout   *time.Duration
+	PerUser       bool
 }
 
 // The creator lists it at once; the background loop only covers for a crash.
@@ -101,12 +70,13 @@ func (q *Queries) InsertServer(ctx context.Context, arg InsertServerParams) erro
 		arg.FreshnessTTL,
 		arg.DisableTTL,
 		arg.CallTimeout,
+		arg.PerUser,
 	)
 	return err
 }
 
 const lockServer = `-- name: LockServer :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -150,6 +120,7 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
+		&i.PerUser,
 		&i.Marked,
 		&i.Expired,
 		&i.BackingOff,
@@ -159,7 +130,7 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 }
 
 const lockServerByID = `-- name: LockServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error) {
@@ -203,6 +174,7 @@ func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error)
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
+		&i.PerUser,
 		&i.Marked,
 		&i.Expired,
 		&i.BackingOff,
@@ -244,7 +216,7 @@ func (q *Queries) ResolveServers(ctx context.Context, ids []string, uids []uuid.
 }
 
 const server = `-- name: Server :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE uid = $1
 `
 
 func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -288,6 +260,7 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
+		&i.PerUser,
 		&i.Marked,
 		&i.Expired,
 		&i.BackingOff,
@@ -297,7 +270,7 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 }
 
 const serverByID = `-- name: ServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE id = $1
 `
 
 func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
@@ -341,6 +314,7 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
+		&i.PerUser,
 		&i.Marked,
 		&i.Expired,
 		&i.BackingOff,
@@ -350,7 +324,7 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 }
 
 const serversAfter = `-- name: ServersAfter :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
 `
 
 func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32) ([]Server, error) {
@@ -400,6 +374,7 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
+			&i.PerUser,
 			&i.Marked,
 			&i.Expired,
 			&i.BackingOff,
@@ -416,7 +391,7 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 }
 
 const serversByID = `-- name: ServersByID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states
 WHERE coalesce(cardinality($1::text[]), 0) = 0 OR id = ANY ($1::text[])
 ORDER BY id
 `
@@ -469,6 +444,7 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
+			&i.PerUser,
 			&i.Marked,
 			&i.Expired,
 			&i.BackingOff,
@@ -485,7 +461,7 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 }
 
 const serversByUID = `-- name: ServersByUID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
 `
 
 func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -535,6 +511,7 @@ func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server,
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
+			&i.PerUser,
 			&i.Marked,
 			&i.Expired,
 			&i.BackingOff,
@@ -553,7 +530,7 @@ func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server,
 const updateServer = `-- name: UpdateServer :exec
 UPDATE servers
 SET display_name = $2, description = $3, labels = $4, endpoint = $5, disabled = $6, shared_session = $7,
-    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, revision = revision + 1, updated_at = now()
+    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, per_user = $11, revision = revision + 1, updated_at = now()
 WHERE uid = $1
 `
 
@@ -568,6 +545,7 @@ type UpdateServerParams struct {
 	FreshnessTTL  *time.Duration
 	DisableTTL    bool
 	CallTimeout   *time.Duration
+	PerUser       bool
 }
 
 func (q *Queries) UpdateServer(ctx context.Context, arg UpdateServerParams) error {
@@ -582,6 +560,7 @@ func (q *Queries) UpdateServer(ctx context.Context, arg UpdateServerParams) erro
 		arg.FreshnessTTL,
 		arg.DisableTTL,
 		arg.CallTimeout,
+		arg.PerUser,
 	)
 	return err
 }

@@ -15,6 +15,8 @@ import (
 const callFacts = `-- name: CallFacts :many
 SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
     s.protocol_version, s.legacy_sse, (s.marked AND NOT s.backing_off)::boolean AS refresh_first,
+    s.per_user, (s.per_user OR s.endpoint #> '{http,oauth,client_credentials}' IS NOT NULL
+        OR EXISTS (SELECT FROM credentials c WHERE c.server_uid = s.uid AND c.user_id = ''))::boolean AS credentialed,
     coalesce(t.digest, '')::text AS digest,
     (CASE WHEN t.header_params THEN t.input_schema ELSE '' END)::text AS header_schema
 FROM (
@@ -35,6 +37,8 @@ type CallFactsRow struct {
 	ProtocolVersion string
 	LegacySSE       bool
 	RefreshFirst    bool
+	PerUser         bool
+	Credentialed    bool
 	Digest          string
 	HeaderSchema    string
 }
@@ -62,6 +66,8 @@ func (q *Queries) CallFacts(ctx context.Context, uids []uuid.UUID, names []strin
 			&i.ProtocolVersion,
 			&i.LegacySSE,
 			&i.RefreshFirst,
+			&i.PerUser,
+			&i.Credentialed,
 			&i.Digest,
 			&i.HeaderSchema,
 		); err != nil {

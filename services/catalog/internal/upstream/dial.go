@@ -13,6 +13,7 @@ import (
 type dialer struct {
 	opts        Options
 	target      Target
+	secrets     *secrets
 	http        http.RoundTripper
 	listChanged func()
 }
@@ -21,7 +22,7 @@ var quiet = slog.New(slog.DiscardHandler)
 
 func (d *dialer) newSession() *session {
 	s := &session{
-		redact: redactor(d.target.Secrets), listChanged: d.listChanged, stop: func() {},
+		redact: d.secrets, listChanged: d.listChanged, stop: func() {},
 		subscribed: make(chan struct{}, 1), pending: map[int64]*exchange{},
 	}
 	s.life, s.end = context.WithCancelCause(context.Background())

@@ -1,7 +1,6 @@
 package upstream
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -19,6 +18,7 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/clean"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
@@ -51,6 +51,8 @@ type Failure struct {
 	Message string
 	// MayHaveRun is false only if the server cannot have acted on the request.
 	MayHaveRun bool
+	// Challenge holds a refusal's WWW-Authenticate headers. It is not fit to show.
+	Challenge []string
 
 	// status is the HTTP status, if that was the failure.
 	status int
@@ -63,6 +65,20 @@ type Failure struct {
 }
 
 func (f *Failure) Error() string { return f.Message }
+
+// Unauthorized reports whether the server refused the credential itself.
+func (f *Failure) Unauthorized() bool { return f.status == http.StatusUnauthorized }
+
+// Explain returns the Failure in err, or else one that blames the catalog.
+func Explain(err error) *Failure {
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f
+	}
+	if public := apierr.As(err); public != nil {
+		return fail(catalogv1.Failure_FAILURE_INTERNAL, "%s", public.Message)
+	}
+	return fail(catalogv1.Failure_FAILURE_INTERNAL, "the catalog cannot read the server's settings or its credential")
+}
 
 func fail(kind catalogv1.Failure, format string, args ...any) *Failure {
 	return &Failure{Kind: kind, Message: clean.Brief(fmt.Sprintf(format, args...), 800)}
@@ -155,30 +171,4 @@ func classifyTLS(err error) *Failure {
 		}
 	}
 	return nil
-}
-
-// minSecret keeps values such as "1" from blanking out half of a message.
-const minSecret = 4
-
-// redactor returns a replacer for secrets and for their parts: a server that
-// echoes a header tends to drop its "Bearer".
-func redactor(secrets []string) *strings.Replacer {
-	var parts []string
-	for _, secret := range secrets {
-		parts = append(parts, secret)
-		if fields := strings.Fields(secret); len(fields) > 1 {
-			parts = append(parts, slices.DeleteFunc(fields, func(f string) bool { return strings.EqualFold(f, "bearer") })...)
-		}
-	}
-	parts = slices.DeleteFunc(parts, func(part string) bool { return len(part) < minSecret })
-	for _, part := range parts {
-		quoted, _ := json.Marshal(part) // A string always marshals.
-		parts = append(parts, url.QueryEscape(part), string(quoted[1:len(quoted)-1]))
-	}
-	slices.SortFunc(parts, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, part := range parts {
-		pairs = append(pairs, part, "REDACTED")
-	}
-	return strings.NewReplacer(pairs...)
 }

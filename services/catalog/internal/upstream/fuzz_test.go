@@ -67,8 +67,9 @@ func FuzzResponse(f *testing.F) {
 			contentType = "text/event-stream"
 		}
 		d := &dialer{
-			opts:   Options{CallTimeout: patience, MaxCallTime: patience, MaxResultBytes: 1 << 10, MaxJSONDepth: 16},
-			target: Target{HTTP: &HTTP{URL: &url.URL{Scheme: "http", Host: "server.test"}}}, listChanged: func() {},
+			secrets: &secrets{fixed: redactor(nil)},
+			opts:    Options{CallTimeout: patience, MaxCallTime: patience, MaxResultBytes: 1 << 10, MaxJSONDepth: 16},
+			target:  Target{HTTP: &HTTP{URL: &url.URL{Scheme: "http", Host: "server.test"}}}, listChanged: func() {},
 			http: roundTripper(func(req *http.Request) (*http.Response, error) {
 				return &http.Response{
 					StatusCode: 200 + int(status%400), Header: http.Header{"Content-Type": {contentType}}, Request: req,

@@ -23,15 +23,16 @@ const (
 // wire sits under a transport's HTTP client. It adds the server's headers, and
 // turns bad responses into Failures before the transport can quote them.
 type wire struct {
-	next   http.RoundTripper
-	target *HTTP
+	next    http.RoundTripper
+	target  *HTTP
+	secrets *secrets
 	// stream wraps the event stream of the legacy transport, and is nil for
 	// streamable HTTP.
 	stream func(io.ReadCloser) io.ReadCloser
 }
 
 func (d *dialer) client(stream func(io.ReadCloser) io.ReadCloser) *http.Client {
-	return &http.Client{Transport: &wire{d.http, d.target.HTTP, stream}, CheckRedirect: checkRedirect}
+	return &http.Client{Transport: &wire{d.http, d.target.HTTP, d.secrets, stream}, CheckRedirect: checkRedirect}
 }
 
 func checkRedirect(req *http.Request, via []*http.Request) error {
@@ -117,6 +118,9 @@ func (w *wire) send(ctx context.Context, req *http.Request, x *exchange) (*http.
 		if _, ours := req.Header[name]; !ours {
 			req.Header[name] = values
 		}
+	}
+	if token := w.secrets.bearer(); token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	// With one of these, net/http would send a call again after a lost connection.
 	if req.Header["Idempotency-Key"] != nil || req.Header["X-Idempotency-Key"] != nil {

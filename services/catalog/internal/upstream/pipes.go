@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -91,7 +90,7 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *tail) redacted(secrets *strings.Replacer) string {
+func (t *tail) redacted(secrets *secrets) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	text := secrets.Replace(string(t.text))

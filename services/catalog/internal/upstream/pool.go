@@ -38,8 +38,9 @@ const (
 )
 
 type entry struct {
-	key  Key
-	kind kind
+	key     Key
+	kind    kind
+	secrets *secrets
 	// ready is closed once session or failure is set.
 	ready   chan struct{}
 	session *session
@@ -108,6 +109,7 @@ func (p *Pool) acquire(server Server) (*entry, error) {
 		}
 	}
 	e.users++
+	e.secrets.advance(server.Token)
 	return e, nil
 }
 
@@ -133,8 +135,9 @@ func (p *Pool) add(server Server) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &dialer{opts: p.opts, target: target, listChanged: func() { p.listChanged(server.UID) }}
-	e := &entry{key: server.Key, kind: stdioProcess, ready: make(chan struct{}), users: 1}
+	hidden := &secrets{fixed: redactor(target.Secrets), token: server.Token}
+	d := &dialer{opts: p.opts, target: target, secrets: hidden, listChanged: func() { p.listChanged(server.UID) }}
+	e := &entry{key: server.Key, kind: stdioProcess, secrets: hidden, ready: make(chan struct{}), users: 1}
 	if target.HTTP != nil {
 		e.kind = httpSession
 		if d.http, err = p.transport(server.Key, target.HTTP); err != nil {
@@ -154,7 +157,7 @@ func (p *Pool) add(server Server) (*entry, error) {
 		s, f := d.connect(ctx)
 		if e.session = s; f != nil {
 			// Whatever became of the handshake, no tool was called.
-			e.failure = &Failure{Kind: f.Kind, Message: f.Message, status: f.status}
+			e.failure = &Failure{Kind: f.Kind, Message: f.Message, Challenge: f.Challenge, status: f.status}
 		}
 		close(e.ready)
 		p.release(e, false)
@@ -163,7 +166,7 @@ func (p *Pool) add(server Server) (*entry, error) {
 }
 
 func (p *Pool) transport(key Key, target *HTTP) (*egress.Transport, error) {
-	key.Owner = ""
+	key = Key{UID: key.UID, Version: key.Version}
 	if t, ok := p.transports[key]; ok {
 		return t, nil
 	}

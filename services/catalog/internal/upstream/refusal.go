@@ -24,6 +24,7 @@ var (
 func refusal(resp *http.Response) *Failure {
 	defer resp.Body.Close()
 	f := statusFailure(resp.StatusCode)
+	f.Challenge = resp.Header.Values("WWW-Authenticate")
 	if !slices.Contains([]int{400, 404, 422, 500}, resp.StatusCode) || resp.Request.Method != http.MethodPost {
 		return f
 	}

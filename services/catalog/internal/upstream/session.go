@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,7 +29,7 @@ type session struct {
 	// overHTTP says that each request has an HTTP exchange of its own.
 	overHTTP   bool
 	negotiated Negotiated
-	redact     *strings.Replacer
+	redact     *secrets
 	// listChanged runs in the goroutine that reads the server's messages, so it
 	// has finished before any later response is delivered.
 	listChanged func()

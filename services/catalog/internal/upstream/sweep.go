@@ -67,6 +67,29 @@ func (p *Pool) Sweep(ctx context.Context, versions func(context.Context, []uuid.
 	return nil
 }
 
+// SweepCredentials closes what carries a credential that has been replaced or
+// deleted. existing returns those of the ids that have not.
+func (p *Pool) SweepCredentials(ctx context.Context, existing func(context.Context, []uuid.UUID) ([]uuid.UUID, error)) error {
+	gone := map[uuid.UUID]bool{}
+	p.mu.Lock()
+	for key := range p.entries {
+		gone[key.Credential] = true
+	}
+	p.mu.Unlock()
+	if delete(gone, uuid.Nil); len(gone) == 0 {
+		return nil
+	}
+	current, err := existing(ctx, slices.Collect(maps.Keys(gone)))
+	if err != nil {
+		return err
+	}
+	for _, id := range current {
+		delete(gone, id)
+	}
+	p.retireIf(func(e *entry) bool { return gone[e.key.Credential] })
+	return nil
+}
+
 func (p *Pool) retireIf(unwanted func(*entry) bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -43,6 +43,8 @@ type Options struct {
 // Server says which session to use, and how to open it if there is none.
 type Server struct {
 	Key
+	// Token is sent with each request, if it has a value.
+	Token Token
 	// Target is called only to open a session, since it unseals secrets.
 	Target func() (Target, error)
 }
@@ -54,6 +56,8 @@ type Key struct {
 	Version int64
 	// Owner is whose session it is. Empty is the shared one, which also lists.
 	Owner string
+	// Credential is the id of the one that the session carries, if any.
+	Credential uuid.UUID
 }
 
 // Target is a server's address and secrets, in the clear.

@@ -66,3 +66,7 @@ func (s *runtimeService) Check(ctx context.Context, req *policyv1.CheckRequest) 
 func (s *runtimeService) CallTool(ctx context.Context, req *policyv1.CallToolRequest) (*policyv1.CallToolResponse, error) {
 	return s.Caller.Call(ctx, req)
 }
+
+func (s *runtimeService) StartAuthorization(ctx context.Context, req *policyv1.StartAuthorizationRequest) (*policyv1.StartAuthorizationResponse, error) {
+	return s.Caller.Authorize(ctx, req)
+}

@@ -176,6 +176,25 @@ func AsActor(ctx context.Context, event *catalogv1.Event) context.Context {
 	return auth.NewContext(ctx, auth.Principal{Name: event.GetActor().GetPrincipal(), TokenID: event.GetActor().GetTokenId()})
 }
 
+// authorizeTimeout allows for the catalog's discovery of an authorization server.
+const authorizeTimeout = time.Minute
+
+// Authorize asks, in the name of ctx's principal, for a link that connects a user.
+func (c *Client) Authorize(ctx context.Context, uid uuid.UUID, user string) (*catalogv1.AuthorizeUserResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, authorizeTimeout)
+	defer cancel()
+	var to peer.Peer
+	resp, err := c.peer.AuthorizeUser(ctx, &catalogv1.AuthorizeUserRequest{ServerUid: uid.String(), UserId: user, Actor: actor(ctx)}, grpc.Peer(&to))
+	if err == nil {
+		return resp, nil
+	}
+	// A link that nobody received has no effect.
+	if err = changeError(err, &to); errors.Is(err, ErrMaybeDone) {
+		err = unavailable(err)
+	}
+	return nil, err
+}
+
 // Invoke calls a tool. Its error is always an *apierr.Error.
 func (c *Client) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest) (string, error) {
 	session := sha256.Sum256([]byte(req.GetBotUid() + req.GetUserId()))

@@ -84,6 +84,17 @@ func (h *holdings) readRestrictions(ctx context.Context, q *store.Queries, uids 
 
 func (h *holdings) serverUIDs() []uuid.UUID { return slices.Collect(maps.Keys(h.servers)) }
 
+// liveServers returns those on which a bot has a grant that has not expired.
+func (h *holdings) liveServers(bot store.Holder) []uuid.UUID {
+	live := map[uuid.UUID]bool{}
+	for _, g := range h.byBot[bot.UID] {
+		if !g.Expired {
+			live[g.ServerUID.UUID] = true
+		}
+	}
+	return slices.Collect(maps.Keys(live))
+}
+
 // caseOf returns the case for something other than a tool, and its grants.
 func (h *holdings) caseOf(bot store.Holder, kind, ref string) (Case, []store.HeldGrant) {
 	grants := h.byRef[grantKey{bot: bot.UID, kind: kind, ref: ref}]

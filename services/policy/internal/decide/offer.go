@@ -2,8 +2,6 @@ package decide
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -27,35 +25,12 @@ type Offer struct {
 // Offers returns a bot's tools by server id. With a maxWait, stale servers are
 // refreshed first.
 func (d *Decider) Offers(ctx context.Context, s Subject, maxWait *time.Duration) ([]Offer, error) {
-	var (
-		bot store.Holder
-		h   *holdings
-	)
-	err := d.store.Snapshot(ctx, func(q *store.Queries) (err error) {
-		if bot, err = q.Holder(ctx, store.KindBot, clean.Text(s.BotID)); err != nil {
-			return holder.OrNotFound(err, store.KindBot, s.BotID)
-		}
-		h, err = readHoldings(ctx, q, store.HeldGrantsParams{HolderUids: []uuid.UUID{bot.UID}, Kind: store.KindMCP})
-		return err
-	})
-	switch {
-	case err != nil:
+	bot, h, err := d.toolGrants(ctx, s, "")
+	if err != nil {
 		return nil, err
-	case !s.is(bot.UID):
-		return nil, holder.NotFound(store.KindBot, s.BotID)
-	case bot.Disabled:
-		c := h.newCase(bot, nil)
-		return nil, c.refusal(apierr.BotDisabled, "")
-	}
-
-	live := map[uuid.UUID]bool{}
-	for _, g := range h.byBot[bot.UID] {
-		if !g.Expired {
-			live[g.ServerUID.UUID] = true
-		}
 	}
 	var lists catalog.Lists
-	if uids := slices.Collect(maps.Keys(live)); maxWait != nil {
+	if uids := h.liveServers(bot); maxWait != nil {
 		lists, err = d.catalog.Fresh(ctx, uids, *maxWait)
 	} else {
 		lists, err = d.catalog.Stored(ctx, uids)
@@ -79,6 +54,47 @@ func (d *Decider) Offers(ctx context.Context, s Subject, maxWait *time.Duration)
 		offers = append(offers, offer)
 	}
 	return offers, nil
+}
+
+// toolGrants reads the mcp grants whose refs have a prefix, of a bot that is not suspended.
+func (d *Decider) toolGrants(ctx context.Context, s Subject, prefix string) (bot store.Holder, h *holdings, err error) {
+	err = d.store.Snapshot(ctx, func(q *store.Queries) (err error) {
+		if bot, err = q.Holder(ctx, store.KindBot, clean.Text(s.BotID)); err != nil {
+			return holder.OrNotFound(err, store.KindBot, s.BotID)
+		}
+		h, err = readHoldings(ctx, q, store.HeldGrantsParams{HolderUids: []uuid.UUID{bot.UID}, Kind: store.KindMCP, Prefix: prefix})
+		return err
+	})
+	switch {
+	case err != nil:
+	case !s.is(bot.UID):
+		err = holder.NotFound(store.KindBot, s.BotID)
+	case bot.Disabled:
+		c := h.newCase(bot, nil)
+		err = c.refusal(apierr.BotDisabled, "")
+	}
+	return bot, h, err
+}
+
+// GrantedServer returns the uid of a server on which the bot holds an unexpired
+// grant. Without one it does not reveal whether the server exists.
+func (d *Decider) GrantedServer(ctx context.Context, s Subject, id string) (uuid.UUID, error) {
+	bot, h, err := d.toolGrants(ctx, s, clean.Text(id)+"/")
+	if err != nil {
+		return uuid.Nil, err
+	}
+	lists, err := d.catalog.Stored(ctx, h.liveServers(bot))
+	if err != nil {
+		return uuid.Nil, err
+	}
+	for uid, list := range lists {
+		if h.servers[uid].Quarantined {
+			return uid, apierr.ServerQuarantined.Errorf("server %q is in quarantine until an admin lifts it", id)
+		} else if list.Server.GetId() == id {
+			return uid, nil
+		}
+	}
+	return uuid.Nil, apierr.NotGranted.Errorf("bot %q holds no grant on a server %q; an admin can grant it a tool there", bot.ID, id)
 }
 
 // Status returns the server's status as a bot may see it.

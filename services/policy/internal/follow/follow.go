@@ -107,7 +107,7 @@ func (f *Follower) apply(ctx context.Context, q *store.Queries, event *catalogv1
 	}
 
 	records := []*audit.Event{{
-		Type: event.GetType(), Time: event.GetTime(), ServerId: server.ID, ServerUid: event.GetServerUid(),
+		Type: event.GetType(), Time: event.GetTime(), ServerId: server.ID, ServerUid: event.GetServerUid(), UserId: event.GetUserId(),
 		Message: strings.Join(event.GetFields(), ", "), Added: event.GetAdded(), Removed: event.GetRemoved(), Changed: event.GetChanged(),
 	}}
 	var gone []string

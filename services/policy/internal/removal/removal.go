@@ -112,5 +112,7 @@ func Release(ctx context.Context, q *store.Queries, server store.Server, deleted
 	if err := q.MarkRemoved(ctx, server.UID); err != nil {
 		return grant.Released{}, err
 	}
-	return grant.Release(ctx, q, server.UID, &audit.Event{Type: audit.ServerRemoved, ServerId: server.ID, ServerUid: server.UID.String()})
+	return grant.Release(ctx, q, server.UID, &audit.Event{
+		Type: audit.ServerRemoved, ServerId: server.ID, ServerUid: server.UID.String(), CredentialCount: deleted.GetCredentialCount(),
+	})
 }

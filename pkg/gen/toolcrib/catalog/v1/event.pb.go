@@ -29,8 +29,9 @@ type Event struct {
 	Cursor string `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Random, so that a consumer can tell an event it has seen after a replay.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	// "server.created", "server.updated", "server.deleted" or "tools.changed".
-	// Skip types that you do not know.
+	// "server.created", "server.updated", "server.deleted", "tools.changed",
+	// "authorization.started", "credential.set", "credential.rejected" or
+	// "credential.deleted". Skip types that you do not know.
 	Type      string                 `protobuf:"bytes,3,opt,name=type,proto3" json:"type,omitempty"`
 	Time      *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
 	Actor     *Actor                 `protobuf:"bytes,5,opt,name=actor,proto3" json:"actor,omitempty"`
@@ -42,9 +43,13 @@ type Event struct {
 	Removed []string `protobuf:"bytes,9,rep,name=removed,proto3" json:"removed,omitempty"`
 	Changed []string `protobuf:"bytes,10,rep,name=changed,proto3" json:"changed,omitempty"`
 	// For server.updated: the fields that changed, without their values.
-	Fields        []string `protobuf:"bytes,11,rep,name=fields,proto3" json:"fields,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Fields []string `protobuf:"bytes,11,rep,name=fields,proto3" json:"fields,omitempty"`
+	// Whose credential it is about. Empty for the server's own.
+	UserId string `protobuf:"bytes,12,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// For server.deleted: how many credentials went with the server.
+	CredentialCount int32 `protobuf:"varint,13,opt,name=credential_count,json=credentialCount,proto3" json:"credential_count,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
@@ -154,6 +159,20 @@ func (x *Event) GetFields() []string {
 	return nil
 }
 
+func (x *Event) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *Event) GetCredentialCount() int32 {
+	if x != nil {
+		return x.CredentialCount
+	}
+	return 0
+}
+
 // Actor is who made a change.
 type Actor struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -212,7 +231,7 @@ var File_toolcrib_catalog_v1_event_proto protoreflect.FileDescriptor
 
 const file_toolcrib_catalog_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x1ftoolcrib/catalog/v1/event.proto\x12\x13toolcrib.catalog.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x02\n" +
+	"\x1ftoolcrib/catalog/v1/event.proto\x12\x13toolcrib.catalog.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x87\x03\n" +
 	"\x05Event\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -226,7 +245,9 @@ const file_toolcrib_catalog_v1_event_proto_rawDesc = "" +
 	"\aremoved\x18\t \x03(\tR\aremoved\x12\x18\n" +
 	"\achanged\x18\n" +
 	" \x03(\tR\achanged\x12\x16\n" +
-	"\x06fields\x18\v \x03(\tR\x06fields\"@\n" +
+	"\x06fields\x18\v \x03(\tR\x06fields\x12\x17\n" +
+	"\auser_id\x18\f \x01(\tR\x06userId\x12)\n" +
+	"\x10credential_count\x18\r \x01(\x05R\x0fcredentialCount\"@\n" +
 	"\x05Actor\x12\x1c\n" +
 	"\tprincipal\x18\x01 \x01(\tR\tprincipal\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenIdBDZBgithub.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1;catalogv1b\x06proto3"

@@ -12,6 +12,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -264,7 +265,8 @@ type InvokeToolRequest struct {
 	// A JSON object.
 	ArgumentsJson string `protobuf:"bytes,4,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
 	// With user_id, picks the MCP session.
-	BotUid        string `protobuf:"bytes,5,opt,name=bot_uid,json=botUid,proto3" json:"bot_uid,omitempty"`
+	BotUid string `protobuf:"bytes,5,opt,name=bot_uid,json=botUid,proto3" json:"bot_uid,omitempty"`
+	// Picks the credential, on a server that has one for each user.
 	UserId        string `protobuf:"bytes,6,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -386,6 +388,118 @@ func (x *InvokeToolResponse) GetResultJson() string {
 	return ""
 }
 
+type AuthorizeUserRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ServerUid     string                 `protobuf:"bytes,1,opt,name=server_uid,json=serverUid,proto3" json:"server_uid,omitempty"`
+	UserId        string                 `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Actor         *Actor                 `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AuthorizeUserRequest) Reset() {
+	*x = AuthorizeUserRequest{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuthorizeUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuthorizeUserRequest) ProtoMessage() {}
+
+func (x *AuthorizeUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuthorizeUserRequest.ProtoReflect.Descriptor instead.
+func (*AuthorizeUserRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *AuthorizeUserRequest) GetServerUid() string {
+	if x != nil {
+		return x.ServerUid
+	}
+	return ""
+}
+
+func (x *AuthorizeUserRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *AuthorizeUserRequest) GetActor() *Actor {
+	if x != nil {
+		return x.Actor
+	}
+	return nil
+}
+
+type AuthorizeUserResponse struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	AuthorizationUrl string                 `protobuf:"bytes,1,opt,name=authorization_url,json=authorizationUrl,proto3" json:"authorization_url,omitempty"`
+	ExpireTime       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *AuthorizeUserResponse) Reset() {
+	*x = AuthorizeUserResponse{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AuthorizeUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AuthorizeUserResponse) ProtoMessage() {}
+
+func (x *AuthorizeUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AuthorizeUserResponse.ProtoReflect.Descriptor instead.
+func (*AuthorizeUserResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *AuthorizeUserResponse) GetAuthorizationUrl() string {
+	if x != nil {
+		return x.AuthorizationUrl
+	}
+	return ""
+}
+
+func (x *AuthorizeUserResponse) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 type DeleteServerRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
@@ -396,7 +510,7 @@ type DeleteServerRequest struct {
 
 func (x *DeleteServerRequest) Reset() {
 	*x = DeleteServerRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +522,7 @@ func (x *DeleteServerRequest) String() string {
 func (*DeleteServerRequest) ProtoMessage() {}
 
 func (x *DeleteServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +535,7 @@ func (x *DeleteServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteServerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteServerRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{6}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DeleteServerRequest) GetUid() string {
@@ -449,7 +563,7 @@ type DeleteServerResponse struct {
 
 func (x *DeleteServerResponse) Reset() {
 	*x = DeleteServerResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -461,7 +575,7 @@ func (x *DeleteServerResponse) String() string {
 func (*DeleteServerResponse) ProtoMessage() {}
 
 func (x *DeleteServerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -474,7 +588,7 @@ func (x *DeleteServerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteServerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteServerResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{7}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *DeleteServerResponse) GetEvent() *Event {
@@ -494,7 +608,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -506,7 +620,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -519,7 +633,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{8}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListEventsRequest) GetAfter() string {
@@ -539,7 +653,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +665,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +678,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{9}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -584,7 +698,7 @@ type ResolveServersResponse_Server struct {
 
 func (x *ResolveServersResponse_Server) Reset() {
 	*x = ResolveServersResponse_Server{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +710,7 @@ func (x *ResolveServersResponse_Server) String() string {
 func (*ResolveServersResponse_Server) ProtoMessage() {}
 
 func (x *ResolveServersResponse_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +751,7 @@ type ReadListsRequest_Held struct {
 
 func (x *ReadListsRequest_Held) Reset() {
 	*x = ReadListsRequest_Held{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +763,7 @@ func (x *ReadListsRequest_Held) String() string {
 func (*ReadListsRequest_Held) ProtoMessage() {}
 
 func (x *ReadListsRequest_Held) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +797,7 @@ var File_toolcrib_catalog_v1_peer_service_proto protoreflect.FileDescriptor
 
 const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\n" +
-	"&toolcrib/catalog/v1/peer_service.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1ftoolcrib/catalog/v1/event.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x18toolcrib/v1/access.proto\"^\n" +
+	"&toolcrib/catalog/v1/peer_service.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ftoolcrib/catalog/v1/event.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x18toolcrib/v1/access.proto\"^\n" +
 	"\x15ResolveServersRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12!\n" +
 	"\x04uids\x18\x02 \x03(\tB\r\xbaH\n" +
@@ -719,7 +833,16 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\auser_id\x18\x06 \x01(\tR\x06userId\"5\n" +
 	"\x12InvokeToolResponse\x12\x1f\n" +
 	"\vresult_json\x18\x01 \x01(\tR\n" +
-	"resultJson\"k\n" +
+	"resultJson\"\x9a\x01\n" +
+	"\x14AuthorizeUserRequest\x12'\n" +
+	"\n" +
+	"server_uid\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\tserverUid\x12\x1f\n" +
+	"\auser_id\x18\x02 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x06userId\x128\n" +
+	"\x05actor\x18\x03 \x01(\v2\x1a.toolcrib.catalog.v1.ActorB\x06\xbaH\x03\xc8\x01\x01R\x05actor\"\x81\x01\n" +
+	"\x15AuthorizeUserResponse\x12+\n" +
+	"\x11authorization_url\x18\x01 \x01(\tR\x10authorizationUrl\x12;\n" +
+	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"k\n" +
 	"\x13DeleteServerRequest\x12\x1a\n" +
 	"\x03uid\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x03uid\x128\n" +
 	"\x05actor\x18\x02 \x01(\v2\x1a.toolcrib.catalog.v1.ActorB\x06\xbaH\x03\xc8\x01\x01R\x05actor\"H\n" +
@@ -728,7 +851,7 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x11ListEventsRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\"H\n" +
 	"\x12ListEventsResponse\x122\n" +
-	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\xa6\x04\n" +
+	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\x97\x05\n" +
 	"\vPeerService\x12r\n" +
 	"\x0eResolveServers\x12*.toolcrib.catalog.v1.ResolveServersRequest\x1a+.toolcrib.catalog.v1.ResolveServersResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12e\n" +
@@ -736,6 +859,8 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x01\x040\x01\x12f\n" +
 	"\n" +
 	"InvokeTool\x12&.toolcrib.catalog.v1.InvokeToolRequest\x1a'.toolcrib.catalog.v1.InvokeToolResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x04\x12o\n" +
+	"\rAuthorizeUser\x12).toolcrib.catalog.v1.AuthorizeUserRequest\x1a*.toolcrib.catalog.v1.AuthorizeUserResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12l\n" +
 	"\fDeleteServer\x12(.toolcrib.catalog.v1.DeleteServerRequest\x1a).toolcrib.catalog.v1.DeleteServerResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12f\n" +
@@ -755,7 +880,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP() []byte {
 	return file_toolcrib_catalog_v1_peer_service_proto_rawDescData
 }
 
-var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*ResolveServersRequest)(nil),         // 0: toolcrib.catalog.v1.ResolveServersRequest
 	(*ResolveServersResponse)(nil),        // 1: toolcrib.catalog.v1.ResolveServersResponse
@@ -763,44 +888,51 @@ var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*ReadListsResponse)(nil),             // 3: toolcrib.catalog.v1.ReadListsResponse
 	(*InvokeToolRequest)(nil),             // 4: toolcrib.catalog.v1.InvokeToolRequest
 	(*InvokeToolResponse)(nil),            // 5: toolcrib.catalog.v1.InvokeToolResponse
-	(*DeleteServerRequest)(nil),           // 6: toolcrib.catalog.v1.DeleteServerRequest
-	(*DeleteServerResponse)(nil),          // 7: toolcrib.catalog.v1.DeleteServerResponse
-	(*ListEventsRequest)(nil),             // 8: toolcrib.catalog.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),            // 9: toolcrib.catalog.v1.ListEventsResponse
-	(*ResolveServersResponse_Server)(nil), // 10: toolcrib.catalog.v1.ResolveServersResponse.Server
-	nil,                                   // 11: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	(*ReadListsRequest_Held)(nil),         // 12: toolcrib.catalog.v1.ReadListsRequest.Held
-	(*durationpb.Duration)(nil),           // 13: google.protobuf.Duration
-	(*ServerStatus)(nil),                  // 14: toolcrib.catalog.v1.ServerStatus
-	(*Tool)(nil),                          // 15: toolcrib.catalog.v1.Tool
-	(*Actor)(nil),                         // 16: toolcrib.catalog.v1.Actor
-	(*Event)(nil),                         // 17: toolcrib.catalog.v1.Event
+	(*AuthorizeUserRequest)(nil),          // 6: toolcrib.catalog.v1.AuthorizeUserRequest
+	(*AuthorizeUserResponse)(nil),         // 7: toolcrib.catalog.v1.AuthorizeUserResponse
+	(*DeleteServerRequest)(nil),           // 8: toolcrib.catalog.v1.DeleteServerRequest
+	(*DeleteServerResponse)(nil),          // 9: toolcrib.catalog.v1.DeleteServerResponse
+	(*ListEventsRequest)(nil),             // 10: toolcrib.catalog.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),            // 11: toolcrib.catalog.v1.ListEventsResponse
+	(*ResolveServersResponse_Server)(nil), // 12: toolcrib.catalog.v1.ResolveServersResponse.Server
+	nil,                                   // 13: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	(*ReadListsRequest_Held)(nil),         // 14: toolcrib.catalog.v1.ReadListsRequest.Held
+	(*durationpb.Duration)(nil),           // 15: google.protobuf.Duration
+	(*ServerStatus)(nil),                  // 16: toolcrib.catalog.v1.ServerStatus
+	(*Tool)(nil),                          // 17: toolcrib.catalog.v1.Tool
+	(*Actor)(nil),                         // 18: toolcrib.catalog.v1.Actor
+	(*timestamppb.Timestamp)(nil),         // 19: google.protobuf.Timestamp
+	(*Event)(nil),                         // 20: toolcrib.catalog.v1.Event
 }
 var file_toolcrib_catalog_v1_peer_service_proto_depIdxs = []int32{
-	10, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
-	11, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	12, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
-	13, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
-	14, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
-	15, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
-	16, // 6: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	17, // 7: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
-	17, // 8: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
-	0,  // 9: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
-	2,  // 10: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
-	4,  // 11: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
-	6,  // 12: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
-	8,  // 13: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
-	1,  // 14: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
-	3,  // 15: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
-	5,  // 16: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
-	7,  // 17: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
-	9,  // 18: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
-	14, // [14:19] is the sub-list for method output_type
-	9,  // [9:14] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	12, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
+	13, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	14, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
+	15, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
+	16, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
+	17, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	18, // 6: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	19, // 7: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
+	18, // 8: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	20, // 9: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
+	20, // 10: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
+	0,  // 11: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
+	2,  // 12: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
+	4,  // 13: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
+	6,  // 14: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
+	8,  // 15: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
+	10, // 16: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
+	1,  // 17: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
+	3,  // 18: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
+	5,  // 19: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
+	7,  // 20: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
+	9,  // 21: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
+	11, // 22: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
+	17, // [17:23] is the sub-list for method output_type
+	11, // [11:17] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_catalog_v1_peer_service_proto_init() }
@@ -817,7 +949,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_catalog_v1_peer_service_proto_rawDesc), len(file_toolcrib_catalog_v1_peer_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	PeerService_ResolveServers_FullMethodName = "/toolcrib.catalog.v1.PeerService/ResolveServers"
 	PeerService_ReadLists_FullMethodName      = "/toolcrib.catalog.v1.PeerService/ReadLists"
 	PeerService_InvokeTool_FullMethodName     = "/toolcrib.catalog.v1.PeerService/InvokeTool"
+	PeerService_AuthorizeUser_FullMethodName  = "/toolcrib.catalog.v1.PeerService/AuthorizeUser"
 	PeerService_DeleteServer_FullMethodName   = "/toolcrib.catalog.v1.PeerService/DeleteServer"
 	PeerService_ListEvents_FullMethodName     = "/toolcrib.catalog.v1.PeerService/ListEvents"
 )
@@ -41,7 +42,9 @@ type PeerServiceClient interface {
 	// Calls a tool, at most once. It refuses, before sending anything, if the
 	// digest is not the stored one.
 	InvokeTool(ctx context.Context, in *InvokeToolRequest, opts ...grpc.CallOption) (*InvokeToolResponse, error)
-	// Deletes a server with its tools and secrets and appends server.deleted, in
+	// CredentialService.StartAuthorization for a user, whose bot policy has vetted.
+	AuthorizeUser(ctx context.Context, in *AuthorizeUserRequest, opts ...grpc.CallOption) (*AuthorizeUserResponse, error)
+	// Deletes a server with its tools and credentials and appends server.deleted, in
 	// one transaction. Deleting a server that is gone succeeds.
 	DeleteServer(ctx context.Context, in *DeleteServerRequest, opts ...grpc.CallOption) (*DeleteServerResponse, error)
 	// Returns the next events of the log, in commit order.
@@ -95,6 +98,16 @@ func (c *peerServiceClient) InvokeTool(ctx context.Context, in *InvokeToolReques
 	return out, nil
 }
 
+func (c *peerServiceClient) AuthorizeUser(ctx context.Context, in *AuthorizeUserRequest, opts ...grpc.CallOption) (*AuthorizeUserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AuthorizeUserResponse)
+	err := c.cc.Invoke(ctx, PeerService_AuthorizeUser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *peerServiceClient) DeleteServer(ctx context.Context, in *DeleteServerRequest, opts ...grpc.CallOption) (*DeleteServerResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteServerResponse)
@@ -130,7 +143,9 @@ type PeerServiceServer interface {
 	// Calls a tool, at most once. It refuses, before sending anything, if the
 	// digest is not the stored one.
 	InvokeTool(context.Context, *InvokeToolRequest) (*InvokeToolResponse, error)
-	// Deletes a server with its tools and secrets and appends server.deleted, in
+	// CredentialService.StartAuthorization for a user, whose bot policy has vetted.
+	AuthorizeUser(context.Context, *AuthorizeUserRequest) (*AuthorizeUserResponse, error)
+	// Deletes a server with its tools and credentials and appends server.deleted, in
 	// one transaction. Deleting a server that is gone succeeds.
 	DeleteServer(context.Context, *DeleteServerRequest) (*DeleteServerResponse, error)
 	// Returns the next events of the log, in commit order.
@@ -153,6 +168,9 @@ func (UnimplementedPeerServiceServer) ReadLists(*ReadListsRequest, grpc.ServerSt
 }
 func (UnimplementedPeerServiceServer) InvokeTool(context.Context, *InvokeToolRequest) (*InvokeToolResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method InvokeTool not implemented")
+}
+func (UnimplementedPeerServiceServer) AuthorizeUser(context.Context, *AuthorizeUserRequest) (*AuthorizeUserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AuthorizeUser not implemented")
 }
 func (UnimplementedPeerServiceServer) DeleteServer(context.Context, *DeleteServerRequest) (*DeleteServerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteServer not implemented")
@@ -228,6 +246,24 @@ func _PeerService_InvokeTool_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_AuthorizeUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AuthorizeUserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).AuthorizeUser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_AuthorizeUser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).AuthorizeUser(ctx, req.(*AuthorizeUserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PeerService_DeleteServer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeleteServerRequest)
 	if err := dec(in); err != nil {
@@ -278,6 +314,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "InvokeTool",
 			Handler:    _PeerService_InvokeTool_Handler,
+		},
+		{
+			MethodName: "AuthorizeUser",
+			Handler:    _PeerService_AuthorizeUser_Handler,
 		},
 		{
 			MethodName: "DeleteServer",

@@ -24,6 +24,60 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// GrantType is how a server's own OAuth tokens are obtained. A user's always
+// come from StartAuthorization.
+type GrantType int32
+
+const (
+	// The same as GRANT_TYPE_AUTHORIZATION_CODE.
+	GrantType_GRANT_TYPE_UNSPECIFIED GrantType = 0
+	// Someone signs in, through StartAuthorization.
+	GrantType_GRANT_TYPE_AUTHORIZATION_CODE GrantType = 1
+	// The catalog fetches tokens by itself, with client_id and client_secret.
+	GrantType_GRANT_TYPE_CLIENT_CREDENTIALS GrantType = 2
+)
+
+// Enum value maps for GrantType.
+var (
+	GrantType_name = map[int32]string{
+		0: "GRANT_TYPE_UNSPECIFIED",
+		1: "GRANT_TYPE_AUTHORIZATION_CODE",
+		2: "GRANT_TYPE_CLIENT_CREDENTIALS",
+	}
+	GrantType_value = map[string]int32{
+		"GRANT_TYPE_UNSPECIFIED":        0,
+		"GRANT_TYPE_AUTHORIZATION_CODE": 1,
+		"GRANT_TYPE_CLIENT_CREDENTIALS": 2,
+	}
+)
+
+func (x GrantType) Enum() *GrantType {
+	p := new(GrantType)
+	*p = x
+	return p
+}
+
+func (x GrantType) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (GrantType) Descriptor() protoreflect.EnumDescriptor {
+	return file_toolcrib_catalog_v1_server_proto_enumTypes[0].Descriptor()
+}
+
+func (GrantType) Type() protoreflect.EnumType {
+	return &file_toolcrib_catalog_v1_server_proto_enumTypes[0]
+}
+
+func (x GrantType) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use GrantType.Descriptor instead.
+func (GrantType) EnumDescriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{0}
+}
+
 // Transport is one of MCP's two HTTP transports.
 type Transport int32
 
@@ -59,11 +113,11 @@ func (x Transport) String() string {
 }
 
 func (Transport) Descriptor() protoreflect.EnumDescriptor {
-	return file_toolcrib_catalog_v1_server_proto_enumTypes[0].Descriptor()
+	return file_toolcrib_catalog_v1_server_proto_enumTypes[1].Descriptor()
 }
 
 func (Transport) Type() protoreflect.EnumType {
-	return &file_toolcrib_catalog_v1_server_proto_enumTypes[0]
+	return &file_toolcrib_catalog_v1_server_proto_enumTypes[1]
 }
 
 func (x Transport) Number() protoreflect.EnumNumber {
@@ -72,7 +126,7 @@ func (x Transport) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Transport.Descriptor instead.
 func (Transport) EnumDescriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{0}
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{1}
 }
 
 // SessionScope says who shares an MCP session or a stdio process.
@@ -83,7 +137,8 @@ const (
 	SessionScope_SESSION_SCOPE_UNSPECIFIED SessionScope = 0
 	// One for each bot and user, so that none sees another's state.
 	SessionScope_SESSION_SCOPE_BOT SessionScope = 1
-	// One for everyone, on each catalog replica.
+	// One for everyone, on each catalog replica. Under CREDENTIAL_MODE_PER_USER,
+	// one for each user.
 	SessionScope_SESSION_SCOPE_SHARED SessionScope = 2
 )
 
@@ -112,11 +167,11 @@ func (x SessionScope) String() string {
 }
 
 func (SessionScope) Descriptor() protoreflect.EnumDescriptor {
-	return file_toolcrib_catalog_v1_server_proto_enumTypes[1].Descriptor()
+	return file_toolcrib_catalog_v1_server_proto_enumTypes[2].Descriptor()
 }
 
 func (SessionScope) Type() protoreflect.EnumType {
-	return &file_toolcrib_catalog_v1_server_proto_enumTypes[1]
+	return &file_toolcrib_catalog_v1_server_proto_enumTypes[2]
 }
 
 func (x SessionScope) Number() protoreflect.EnumNumber {
@@ -125,7 +180,63 @@ func (x SessionScope) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SessionScope.Descriptor instead.
 func (SessionScope) EnumDescriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{1}
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{2}
+}
+
+// CredentialMode says whose credential a call carries. Tools are always listed
+// with the server's own.
+type CredentialMode int32
+
+const (
+	// The same as CREDENTIAL_MODE_SHARED.
+	CredentialMode_CREDENTIAL_MODE_UNSPECIFIED CredentialMode = 0
+	// The server's own, if it has one.
+	CredentialMode_CREDENTIAL_MODE_SHARED CredentialMode = 1
+	// That of the user whom the call names. A call without one is
+	// NEEDS_AUTHORIZATION. The server's own credential and its Authorization
+	// header are never sent with a call; its other headers and its env are.
+	CredentialMode_CREDENTIAL_MODE_PER_USER CredentialMode = 2
+)
+
+// Enum value maps for CredentialMode.
+var (
+	CredentialMode_name = map[int32]string{
+		0: "CREDENTIAL_MODE_UNSPECIFIED",
+		1: "CREDENTIAL_MODE_SHARED",
+		2: "CREDENTIAL_MODE_PER_USER",
+	}
+	CredentialMode_value = map[string]int32{
+		"CREDENTIAL_MODE_UNSPECIFIED": 0,
+		"CREDENTIAL_MODE_SHARED":      1,
+		"CREDENTIAL_MODE_PER_USER":    2,
+	}
+)
+
+func (x CredentialMode) Enum() *CredentialMode {
+	p := new(CredentialMode)
+	*p = x
+	return p
+}
+
+func (x CredentialMode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CredentialMode) Descriptor() protoreflect.EnumDescriptor {
+	return file_toolcrib_catalog_v1_server_proto_enumTypes[3].Descriptor()
+}
+
+func (CredentialMode) Type() protoreflect.EnumType {
+	return &file_toolcrib_catalog_v1_server_proto_enumTypes[3]
+}
+
+func (x CredentialMode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CredentialMode.Descriptor instead.
+func (CredentialMode) EnumDescriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{3}
 }
 
 // HealthState sums up Health.
@@ -168,11 +279,11 @@ func (x HealthState) String() string {
 }
 
 func (HealthState) Descriptor() protoreflect.EnumDescriptor {
-	return file_toolcrib_catalog_v1_server_proto_enumTypes[2].Descriptor()
+	return file_toolcrib_catalog_v1_server_proto_enumTypes[4].Descriptor()
 }
 
 func (HealthState) Type() protoreflect.EnumType {
-	return &file_toolcrib_catalog_v1_server_proto_enumTypes[2]
+	return &file_toolcrib_catalog_v1_server_proto_enumTypes[4]
 }
 
 func (x HealthState) Number() protoreflect.EnumNumber {
@@ -181,7 +292,7 @@ func (x HealthState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HealthState.Descriptor instead.
 func (HealthState) EnumDescriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{2}
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{4}
 }
 
 // Failure is the kind of thing that went wrong.
@@ -263,11 +374,11 @@ func (x Failure) String() string {
 }
 
 func (Failure) Descriptor() protoreflect.EnumDescriptor {
-	return file_toolcrib_catalog_v1_server_proto_enumTypes[3].Descriptor()
+	return file_toolcrib_catalog_v1_server_proto_enumTypes[5].Descriptor()
 }
 
 func (Failure) Type() protoreflect.EnumType {
-	return &file_toolcrib_catalog_v1_server_proto_enumTypes[3]
+	return &file_toolcrib_catalog_v1_server_proto_enumTypes[5]
 }
 
 func (x Failure) Number() protoreflect.EnumNumber {
@@ -276,7 +387,7 @@ func (x Failure) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure.Descriptor instead.
 func (Failure) EnumDescriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{3}
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{5}
 }
 
 // Server is a registered MCP server.
@@ -313,7 +424,8 @@ type Server struct {
 	Disabled     bool         `protobuf:"varint,11,opt,name=disabled,proto3" json:"disabled,omitempty"`
 	SessionScope SessionScope `protobuf:"varint,12,opt,name=session_scope,json=sessionScope,proto3,enum=toolcrib.catalog.v1.SessionScope" json:"session_scope,omitempty"`
 	// Changes with every UpdateServer. If sent to UpdateServer, it must match.
-	Etag string `protobuf:"bytes,13,opt,name=etag,proto3" json:"etag,omitempty"`
+	Etag           string         `protobuf:"bytes,13,opt,name=etag,proto3" json:"etag,omitempty"`
+	CredentialMode CredentialMode `protobuf:"varint,20,opt,name=credential_mode,json=credentialMode,proto3,enum=toolcrib.catalog.v1.CredentialMode" json:"credential_mode,omitempty"`
 	// Output only.
 	ToolCount int32 `protobuf:"varint,14,opt,name=tool_count,json=toolCount,proto3" json:"tool_count,omitempty"`
 	// Output only. The stored list is due for a refresh.
@@ -462,6 +574,13 @@ func (x *Server) GetEtag() string {
 	return ""
 }
 
+func (x *Server) GetCredentialMode() CredentialMode {
+	if x != nil {
+		return x.CredentialMode
+	}
+	return CredentialMode_CREDENTIAL_MODE_UNSPECIFIED
+}
+
 func (x *Server) GetToolCount() int32 {
 	if x != nil {
 		return x.ToolCount
@@ -531,8 +650,11 @@ type HttpEndpoint struct {
 	Tls     *Tls              `protobuf:"bytes,4,opt,name=tls,proto3" json:"tls,omitempty"`
 	// Output only. The transport that the last good listing used.
 	DetectedTransport Transport `protobuf:"varint,5,opt,name=detected_transport,json=detectedTransport,proto3,enum=toolcrib.catalog.v1.Transport" json:"detected_transport,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Not needed for a server whose authorization server takes a client metadata
+	// document or dynamic registration: StartAuthorization finds the rest.
+	Oauth         *OAuth `protobuf:"bytes,6,opt,name=oauth,proto3" json:"oauth,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HttpEndpoint) Reset() {
@@ -600,6 +722,113 @@ func (x *HttpEndpoint) GetDetectedTransport() Transport {
 	return Transport_TRANSPORT_UNSPECIFIED
 }
 
+func (x *HttpEndpoint) GetOauth() *OAuth {
+	if x != nil {
+		return x.Oauth
+	}
+	return nil
+}
+
+// OAuth says how the catalog gets tokens for a server.
+type OAuth struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A client that was registered with the authorization server beforehand.
+	ClientId string `protobuf:"bytes,1,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// Write-only. Empty for a public client.
+	ClientSecret string `protobuf:"bytes,2,opt,name=client_secret,json=clientSecret,proto3" json:"client_secret,omitempty"`
+	// Unset, the catalog asks for the scopes that the server names.
+	Scopes    []string  `protobuf:"bytes,3,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	GrantType GrantType `protobuf:"varint,4,opt,name=grant_type,json=grantType,proto3,enum=toolcrib.catalog.v1.GrantType" json:"grant_type,omitempty"`
+	// The one authorization server to use. Unset, it is the first that the server
+	// names, and a client_id stays bound to the first that it was used with.
+	Issuer string `protobuf:"bytes,5,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	// For an authorization server that publishes no metadata. With a token_url,
+	// nothing is discovered.
+	AuthorizationUrl string `protobuf:"bytes,6,opt,name=authorization_url,json=authorizationUrl,proto3" json:"authorization_url,omitempty"`
+	TokenUrl         string `protobuf:"bytes,7,opt,name=token_url,json=tokenUrl,proto3" json:"token_url,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *OAuth) Reset() {
+	*x = OAuth{}
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OAuth) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OAuth) ProtoMessage() {}
+
+func (x *OAuth) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OAuth.ProtoReflect.Descriptor instead.
+func (*OAuth) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *OAuth) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *OAuth) GetClientSecret() string {
+	if x != nil {
+		return x.ClientSecret
+	}
+	return ""
+}
+
+func (x *OAuth) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *OAuth) GetGrantType() GrantType {
+	if x != nil {
+		return x.GrantType
+	}
+	return GrantType_GRANT_TYPE_UNSPECIFIED
+}
+
+func (x *OAuth) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *OAuth) GetAuthorizationUrl() string {
+	if x != nil {
+		return x.AuthorizationUrl
+	}
+	return ""
+}
+
+func (x *OAuth) GetTokenUrl() string {
+	if x != nil {
+		return x.TokenUrl
+	}
+	return ""
+}
+
 // Tls says how to verify one server.
 type Tls struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -617,7 +846,7 @@ type Tls struct {
 
 func (x *Tls) Reset() {
 	*x = Tls{}
-	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[2]
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +858,7 @@ func (x *Tls) String() string {
 func (*Tls) ProtoMessage() {}
 
 func (x *Tls) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[2]
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +871,7 @@ func (x *Tls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tls.ProtoReflect.Descriptor instead.
 func (*Tls) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{2}
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Tls) GetCaPem() string {
@@ -690,7 +919,7 @@ type StdioEndpoint struct {
 
 func (x *StdioEndpoint) Reset() {
 	*x = StdioEndpoint{}
-	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[3]
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +931,7 @@ func (x *StdioEndpoint) String() string {
 func (*StdioEndpoint) ProtoMessage() {}
 
 func (x *StdioEndpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[3]
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +944,7 @@ func (x *StdioEndpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StdioEndpoint.ProtoReflect.Descriptor instead.
 func (*StdioEndpoint) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{3}
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StdioEndpoint) GetCommand() string {
@@ -765,7 +994,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[4]
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -777,7 +1006,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[4]
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -790,7 +1019,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{4}
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Health) GetState() HealthState {
@@ -850,7 +1079,7 @@ type ServerStatus struct {
 
 func (x *ServerStatus) Reset() {
 	*x = ServerStatus{}
-	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[5]
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +1091,7 @@ func (x *ServerStatus) String() string {
 func (*ServerStatus) ProtoMessage() {}
 
 func (x *ServerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[5]
+	mi := &file_toolcrib_catalog_v1_server_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +1104,7 @@ func (x *ServerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerStatus.ProtoReflect.Descriptor instead.
 func (*ServerStatus) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{5}
+	return file_toolcrib_catalog_v1_server_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ServerStatus) GetId() string {
@@ -917,7 +1146,7 @@ var File_toolcrib_catalog_v1_server_proto protoreflect.FileDescriptor
 
 const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\n" +
-	" toolcrib/catalog/v1/server.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\b\n" +
+	" toolcrib/catalog/v1/server.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf0\b\n" +
 	"\x06Server\x12;\n" +
 	"\x02id\x18\x01 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$R\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12+\n" +
@@ -933,7 +1162,8 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	" \x01(\v2\x19.google.protobuf.DurationB\x0e\xbaH\v\xaa\x01\b\"\x04\b\x80\xa3\x05*\x00R\vcallTimeout\x12\x1a\n" +
 	"\bdisabled\x18\v \x01(\bR\bdisabled\x12P\n" +
 	"\rsession_scope\x18\f \x01(\x0e2!.toolcrib.catalog.v1.SessionScopeB\b\xbaH\x05\x82\x01\x02\x10\x01R\fsessionScope\x12\x12\n" +
-	"\x04etag\x18\r \x01(\tR\x04etag\x12\x1d\n" +
+	"\x04etag\x18\r \x01(\tR\x04etag\x12V\n" +
+	"\x0fcredential_mode\x18\x14 \x01(\x0e2#.toolcrib.catalog.v1.CredentialModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x0ecredentialMode\x12\x1d\n" +
 	"\n" +
 	"tool_count\x18\x0e \x01(\x05R\ttoolCount\x12\x14\n" +
 	"\x05stale\x18\x0f \x01(\bR\x05stale\x123\n" +
@@ -947,16 +1177,26 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\n" +
 	"\n" +
-	"\bendpoint\"\x8c\x03\n" +
+	"\bendpoint\"\xbe\x03\n" +
 	"\fHttpEndpoint\x12\x1a\n" +
 	"\x03url\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80@R\x03url\x12F\n" +
 	"\ttransport\x18\x02 \x01(\x0e2\x1e.toolcrib.catalog.v1.TransportB\b\xbaH\x05\x82\x01\x02\x10\x01R\ttransport\x12a\n" +
 	"\aheaders\x18\x03 \x03(\v2..toolcrib.catalog.v1.HttpEndpoint.HeadersEntryB\x17\xbaH\x14\x9a\x01\x11\x10@\"\x05r\x03(\x80\x02*\x06r\x04(\x80\x80\x01R\aheaders\x12*\n" +
 	"\x03tls\x18\x04 \x01(\v2\x18.toolcrib.catalog.v1.TlsR\x03tls\x12M\n" +
-	"\x12detected_transport\x18\x05 \x01(\x0e2\x1e.toolcrib.catalog.v1.TransportR\x11detectedTransport\x1a:\n" +
+	"\x12detected_transport\x18\x05 \x01(\x0e2\x1e.toolcrib.catalog.v1.TransportR\x11detectedTransport\x120\n" +
+	"\x05oauth\x18\x06 \x01(\v2\x1a.toolcrib.catalog.v1.OAuthR\x05oauth\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb6\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe3\x02\n" +
+	"\x05OAuth\x12%\n" +
+	"\tclient_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\bclientId\x12.\n" +
+	"\rclient_secret\x18\x02 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\fclientSecret\x12:\n" +
+	"\x06scopes\x18\x03 \x03(\tB\"\xbaH\x1f\x92\x01\x1c\x10@\"\x18r\x162\x14^[!#-\\[\\]-~]{1,256}$R\x06scopes\x12G\n" +
+	"\n" +
+	"grant_type\x18\x04 \x01(\x0e2\x1e.toolcrib.catalog.v1.GrantTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\tgrantType\x12 \n" +
+	"\x06issuer\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06issuer\x125\n" +
+	"\x11authorization_url\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x10authorizationUrl\x12%\n" +
+	"\ttoken_url\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\btokenUrl\"\xb6\x01\n" +
 	"\x03Tls\x12 \n" +
 	"\x06ca_pem\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x10R\x05caPem\x12)\n" +
 	"\vserver_name\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xfd\x01R\n" +
@@ -985,7 +1225,11 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x14\n" +
 	"\x05stale\x18\x03 \x01(\bR\x05stale\x12\x1a\n" +
 	"\bdisabled\x18\x04 \x01(\bR\bdisabled\x123\n" +
-	"\x06health\x18\x05 \x01(\v2\x1b.toolcrib.catalog.v1.HealthR\x06health*X\n" +
+	"\x06health\x18\x05 \x01(\v2\x1b.toolcrib.catalog.v1.HealthR\x06health*m\n" +
+	"\tGrantType\x12\x1a\n" +
+	"\x16GRANT_TYPE_UNSPECIFIED\x10\x00\x12!\n" +
+	"\x1dGRANT_TYPE_AUTHORIZATION_CODE\x10\x01\x12!\n" +
+	"\x1dGRANT_TYPE_CLIENT_CREDENTIALS\x10\x02*X\n" +
 	"\tTransport\x12\x19\n" +
 	"\x15TRANSPORT_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19TRANSPORT_STREAMABLE_HTTP\x10\x01\x12\x11\n" +
@@ -993,7 +1237,11 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\fSessionScope\x12\x1d\n" +
 	"\x19SESSION_SCOPE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11SESSION_SCOPE_BOT\x10\x01\x12\x18\n" +
-	"\x14SESSION_SCOPE_SHARED\x10\x02*}\n" +
+	"\x14SESSION_SCOPE_SHARED\x10\x02*k\n" +
+	"\x0eCredentialMode\x12\x1f\n" +
+	"\x1bCREDENTIAL_MODE_UNSPECIFIED\x10\x00\x12\x1a\n" +
+	"\x16CREDENTIAL_MODE_SHARED\x10\x01\x12\x1c\n" +
+	"\x18CREDENTIAL_MODE_PER_USER\x10\x02*}\n" +
 	"\vHealthState\x12\x1c\n" +
 	"\x18HEALTH_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14HEALTH_STATE_HEALTHY\x10\x01\x12\x19\n" +
@@ -1028,50 +1276,56 @@ func file_toolcrib_catalog_v1_server_proto_rawDescGZIP() []byte {
 	return file_toolcrib_catalog_v1_server_proto_rawDescData
 }
 
-var file_toolcrib_catalog_v1_server_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_toolcrib_catalog_v1_server_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_toolcrib_catalog_v1_server_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_toolcrib_catalog_v1_server_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_toolcrib_catalog_v1_server_proto_goTypes = []any{
-	(Transport)(0),                // 0: toolcrib.catalog.v1.Transport
-	(SessionScope)(0),             // 1: toolcrib.catalog.v1.SessionScope
-	(HealthState)(0),              // 2: toolcrib.catalog.v1.HealthState
-	(Failure)(0),                  // 3: toolcrib.catalog.v1.Failure
-	(*Server)(nil),                // 4: toolcrib.catalog.v1.Server
-	(*HttpEndpoint)(nil),          // 5: toolcrib.catalog.v1.HttpEndpoint
-	(*Tls)(nil),                   // 6: toolcrib.catalog.v1.Tls
-	(*StdioEndpoint)(nil),         // 7: toolcrib.catalog.v1.StdioEndpoint
-	(*Health)(nil),                // 8: toolcrib.catalog.v1.Health
-	(*ServerStatus)(nil),          // 9: toolcrib.catalog.v1.ServerStatus
-	nil,                           // 10: toolcrib.catalog.v1.Server.LabelsEntry
-	nil,                           // 11: toolcrib.catalog.v1.HttpEndpoint.HeadersEntry
-	nil,                           // 12: toolcrib.catalog.v1.StdioEndpoint.EnvEntry
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(GrantType)(0),                // 0: toolcrib.catalog.v1.GrantType
+	(Transport)(0),                // 1: toolcrib.catalog.v1.Transport
+	(SessionScope)(0),             // 2: toolcrib.catalog.v1.SessionScope
+	(CredentialMode)(0),           // 3: toolcrib.catalog.v1.CredentialMode
+	(HealthState)(0),              // 4: toolcrib.catalog.v1.HealthState
+	(Failure)(0),                  // 5: toolcrib.catalog.v1.Failure
+	(*Server)(nil),                // 6: toolcrib.catalog.v1.Server
+	(*HttpEndpoint)(nil),          // 7: toolcrib.catalog.v1.HttpEndpoint
+	(*OAuth)(nil),                 // 8: toolcrib.catalog.v1.OAuth
+	(*Tls)(nil),                   // 9: toolcrib.catalog.v1.Tls
+	(*StdioEndpoint)(nil),         // 10: toolcrib.catalog.v1.StdioEndpoint
+	(*Health)(nil),                // 11: toolcrib.catalog.v1.Health
+	(*ServerStatus)(nil),          // 12: toolcrib.catalog.v1.ServerStatus
+	nil,                           // 13: toolcrib.catalog.v1.Server.LabelsEntry
+	nil,                           // 14: toolcrib.catalog.v1.HttpEndpoint.HeadersEntry
+	nil,                           // 15: toolcrib.catalog.v1.StdioEndpoint.EnvEntry
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_toolcrib_catalog_v1_server_proto_depIdxs = []int32{
-	10, // 0: toolcrib.catalog.v1.Server.labels:type_name -> toolcrib.catalog.v1.Server.LabelsEntry
-	5,  // 1: toolcrib.catalog.v1.Server.http:type_name -> toolcrib.catalog.v1.HttpEndpoint
-	7,  // 2: toolcrib.catalog.v1.Server.stdio:type_name -> toolcrib.catalog.v1.StdioEndpoint
-	13, // 3: toolcrib.catalog.v1.Server.freshness_ttl:type_name -> google.protobuf.Duration
-	13, // 4: toolcrib.catalog.v1.Server.call_timeout:type_name -> google.protobuf.Duration
-	1,  // 5: toolcrib.catalog.v1.Server.session_scope:type_name -> toolcrib.catalog.v1.SessionScope
-	8,  // 6: toolcrib.catalog.v1.Server.health:type_name -> toolcrib.catalog.v1.Health
-	14, // 7: toolcrib.catalog.v1.Server.create_time:type_name -> google.protobuf.Timestamp
-	14, // 8: toolcrib.catalog.v1.Server.update_time:type_name -> google.protobuf.Timestamp
-	0,  // 9: toolcrib.catalog.v1.HttpEndpoint.transport:type_name -> toolcrib.catalog.v1.Transport
-	11, // 10: toolcrib.catalog.v1.HttpEndpoint.headers:type_name -> toolcrib.catalog.v1.HttpEndpoint.HeadersEntry
-	6,  // 11: toolcrib.catalog.v1.HttpEndpoint.tls:type_name -> toolcrib.catalog.v1.Tls
-	0,  // 12: toolcrib.catalog.v1.HttpEndpoint.detected_transport:type_name -> toolcrib.catalog.v1.Transport
-	12, // 13: toolcrib.catalog.v1.StdioEndpoint.env:type_name -> toolcrib.catalog.v1.StdioEndpoint.EnvEntry
-	2,  // 14: toolcrib.catalog.v1.Health.state:type_name -> toolcrib.catalog.v1.HealthState
-	3,  // 15: toolcrib.catalog.v1.Health.failure:type_name -> toolcrib.catalog.v1.Failure
-	14, // 16: toolcrib.catalog.v1.Health.last_attempt_time:type_name -> google.protobuf.Timestamp
-	14, // 17: toolcrib.catalog.v1.Health.last_success_time:type_name -> google.protobuf.Timestamp
-	8,  // 18: toolcrib.catalog.v1.ServerStatus.health:type_name -> toolcrib.catalog.v1.Health
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	13, // 0: toolcrib.catalog.v1.Server.labels:type_name -> toolcrib.catalog.v1.Server.LabelsEntry
+	7,  // 1: toolcrib.catalog.v1.Server.http:type_name -> toolcrib.catalog.v1.HttpEndpoint
+	10, // 2: toolcrib.catalog.v1.Server.stdio:type_name -> toolcrib.catalog.v1.StdioEndpoint
+	16, // 3: toolcrib.catalog.v1.Server.freshness_ttl:type_name -> google.protobuf.Duration
+	16, // 4: toolcrib.catalog.v1.Server.call_timeout:type_name -> google.protobuf.Duration
+	2,  // 5: toolcrib.catalog.v1.Server.session_scope:type_name -> toolcrib.catalog.v1.SessionScope
+	3,  // 6: toolcrib.catalog.v1.Server.credential_mode:type_name -> toolcrib.catalog.v1.CredentialMode
+	11, // 7: toolcrib.catalog.v1.Server.health:type_name -> toolcrib.catalog.v1.Health
+	17, // 8: toolcrib.catalog.v1.Server.create_time:type_name -> google.protobuf.Timestamp
+	17, // 9: toolcrib.catalog.v1.Server.update_time:type_name -> google.protobuf.Timestamp
+	1,  // 10: toolcrib.catalog.v1.HttpEndpoint.transport:type_name -> toolcrib.catalog.v1.Transport
+	14, // 11: toolcrib.catalog.v1.HttpEndpoint.headers:type_name -> toolcrib.catalog.v1.HttpEndpoint.HeadersEntry
+	9,  // 12: toolcrib.catalog.v1.HttpEndpoint.tls:type_name -> toolcrib.catalog.v1.Tls
+	1,  // 13: toolcrib.catalog.v1.HttpEndpoint.detected_transport:type_name -> toolcrib.catalog.v1.Transport
+	8,  // 14: toolcrib.catalog.v1.HttpEndpoint.oauth:type_name -> toolcrib.catalog.v1.OAuth
+	0,  // 15: toolcrib.catalog.v1.OAuth.grant_type:type_name -> toolcrib.catalog.v1.GrantType
+	15, // 16: toolcrib.catalog.v1.StdioEndpoint.env:type_name -> toolcrib.catalog.v1.StdioEndpoint.EnvEntry
+	4,  // 17: toolcrib.catalog.v1.Health.state:type_name -> toolcrib.catalog.v1.HealthState
+	5,  // 18: toolcrib.catalog.v1.Health.failure:type_name -> toolcrib.catalog.v1.Failure
+	17, // 19: toolcrib.catalog.v1.Health.last_attempt_time:type_name -> google.protobuf.Timestamp
+	17, // 20: toolcrib.catalog.v1.Health.last_success_time:type_name -> google.protobuf.Timestamp
+	11, // 21: toolcrib.catalog.v1.ServerStatus.health:type_name -> toolcrib.catalog.v1.Health
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_catalog_v1_server_proto_init() }
@@ -1088,8 +1342,8 @@ func file_toolcrib_catalog_v1_server_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_catalog_v1_server_proto_rawDesc), len(file_toolcrib_catalog_v1_server_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   9,
+			NumEnums:      6,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

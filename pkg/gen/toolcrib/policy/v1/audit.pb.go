@@ -71,11 +71,13 @@ type AuditEvent struct {
 	ReleasedCount  int32    `protobuf:"varint,27,opt,name=released_count,json=releasedCount,proto3" json:"released_count,omitempty"`
 	BotIds         []string `protobuf:"bytes,28,rep,name=bot_ids,json=botIds,proto3" json:"bot_ids,omitempty"`
 	// On tools.changed: tool names.
-	Added         []string `protobuf:"bytes,29,rep,name=added,proto3" json:"added,omitempty"`
-	Removed       []string `protobuf:"bytes,30,rep,name=removed,proto3" json:"removed,omitempty"`
-	Changed       []string `protobuf:"bytes,31,rep,name=changed,proto3" json:"changed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Added   []string `protobuf:"bytes,29,rep,name=added,proto3" json:"added,omitempty"`
+	Removed []string `protobuf:"bytes,30,rep,name=removed,proto3" json:"removed,omitempty"`
+	Changed []string `protobuf:"bytes,31,rep,name=changed,proto3" json:"changed,omitempty"`
+	// On server.removed: how many credentials went with the server.
+	CredentialCount int32 `protobuf:"varint,32,opt,name=credential_count,json=credentialCount,proto3" json:"credential_count,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *AuditEvent) Reset() {
@@ -325,6 +327,13 @@ func (x *AuditEvent) GetChanged() []string {
 	return nil
 }
 
+func (x *AuditEvent) GetCredentialCount() int32 {
+	if x != nil {
+		return x.CredentialCount
+	}
+	return 0
+}
+
 type ListAuditEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Filters, each an exact match. They also find what has since been deleted.
@@ -512,7 +521,7 @@ var File_toolcrib_policy_v1_audit_proto protoreflect.FileDescriptor
 
 const file_toolcrib_policy_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x1etoolcrib/policy/v1/audit.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1etoolcrib/policy/v1/grant.proto\"\xf6\a\n" +
+	"\x1etoolcrib/policy/v1/audit.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1etoolcrib/policy/v1/grant.proto\"\xa1\b\n" +
 	"\n" +
 	"AuditEvent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
@@ -552,7 +561,8 @@ const file_toolcrib_policy_v1_audit_proto_rawDesc = "" +
 	"\abot_ids\x18\x1c \x03(\tR\x06botIds\x12\x14\n" +
 	"\x05added\x18\x1d \x03(\tR\x05added\x12\x18\n" +
 	"\aremoved\x18\x1e \x03(\tR\aremoved\x12\x18\n" +
-	"\achanged\x18\x1f \x03(\tR\achanged\"\xc8\x03\n" +
+	"\achanged\x18\x1f \x03(\tR\achanged\x12)\n" +
+	"\x10credential_count\x18  \x01(\x05R\x0fcredentialCount\"\xc8\x03\n" +
 	"\x16ListAuditEventsRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12%\n" +
 	"\tserver_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\bserverId\x12\x1c\n" +

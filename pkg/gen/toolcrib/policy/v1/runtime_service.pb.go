@@ -14,6 +14,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	structpb "google.golang.org/protobuf/types/known/structpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -502,11 +503,125 @@ func (x *CallToolResponse) GetCallId() string {
 	return ""
 }
 
+type StartAuthorizationRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	BotId         string                 `protobuf:"bytes,1,opt,name=bot_id,json=botId,proto3" json:"bot_id,omitempty"`
+	UserId        string                 `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	ServerId      string                 `protobuf:"bytes,3,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartAuthorizationRequest) Reset() {
+	*x = StartAuthorizationRequest{}
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartAuthorizationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartAuthorizationRequest) ProtoMessage() {}
+
+func (x *StartAuthorizationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartAuthorizationRequest.ProtoReflect.Descriptor instead.
+func (*StartAuthorizationRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *StartAuthorizationRequest) GetBotId() string {
+	if x != nil {
+		return x.BotId
+	}
+	return ""
+}
+
+func (x *StartAuthorizationRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *StartAuthorizationRequest) GetServerId() string {
+	if x != nil {
+		return x.ServerId
+	}
+	return ""
+}
+
+type StartAuthorizationResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whoever signs in there becomes this user's credential, so show it to that
+	// user alone. It works once.
+	AuthorizationUrl string                 `protobuf:"bytes,1,opt,name=authorization_url,json=authorizationUrl,proto3" json:"authorization_url,omitempty"`
+	ExpireTime       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *StartAuthorizationResponse) Reset() {
+	*x = StartAuthorizationResponse{}
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartAuthorizationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartAuthorizationResponse) ProtoMessage() {}
+
+func (x *StartAuthorizationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartAuthorizationResponse.ProtoReflect.Descriptor instead.
+func (*StartAuthorizationResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *StartAuthorizationResponse) GetAuthorizationUrl() string {
+	if x != nil {
+		return x.AuthorizationUrl
+	}
+	return ""
+}
+
+func (x *StartAuthorizationResponse) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
 var File_toolcrib_policy_v1_runtime_service_proto protoreflect.FileDescriptor
 
 const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\n" +
-	"(toolcrib/policy/v1/runtime_service.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x1etoolcrib/policy/v1/grant.proto\x1a\x18toolcrib/v1/access.proto\"\xe0\x01\n" +
+	"(toolcrib/policy/v1/runtime_service.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x1etoolcrib/policy/v1/grant.proto\x1a\x18toolcrib/v1/access.proto\"\xe0\x01\n" +
 	"\x10ListToolsRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12!\n" +
 	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\x12C\n" +
@@ -547,13 +662,23 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
 	"\bis_error\x18\x03 \x01(\bR\aisError\x12\x1c\n" +
 	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x12\x17\n" +
-	"\acall_id\x18\x05 \x01(\tR\x06callId2\xb0\x02\n" +
+	"\acall_id\x18\x05 \x01(\tR\x06callId\"\x8c\x01\n" +
+	"\x19StartAuthorizationRequest\x12\x1f\n" +
+	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12$\n" +
+	"\auser_id\x18\x02 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\x02R\x06userId\x12(\n" +
+	"\tserver_id\x18\x03 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\x02R\bserverId\"\x86\x01\n" +
+	"\x1aStartAuthorizationResponse\x12+\n" +
+	"\x11authorization_url\x18\x01 \x01(\tR\x10authorizationUrl\x12;\n" +
+	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime2\xb0\x03\n" +
 	"\x0eRuntimeService\x12c\n" +
 	"\tListTools\x12$.toolcrib.policy.v1.ListToolsRequest\x1a%.toolcrib.policy.v1.ListToolsResponse\"\t\xb2\xe1\x18\x05\n" +
 	"\x03\x01\x03\x05\x12W\n" +
 	"\x05Check\x12 .toolcrib.policy.v1.CheckRequest\x1a!.toolcrib.policy.v1.CheckResponse\"\t\xb2\xe1\x18\x05\n" +
 	"\x03\x01\x03\x05\x12`\n" +
 	"\bCallTool\x12#.toolcrib.policy.v1.CallToolRequest\x1a$.toolcrib.policy.v1.CallToolResponse\"\t\xb2\xe1\x18\x05\n" +
+	"\x03\x01\x03\x05\x12~\n" +
+	"\x12StartAuthorization\x12-.toolcrib.policy.v1.StartAuthorizationRequest\x1a..toolcrib.policy.v1.StartAuthorizationResponse\"\t\xb2\xe1\x18\x05\n" +
 	"\x03\x01\x03\x05BBZ@github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1;policyv1b\x06proto3"
 
 var (
@@ -568,37 +693,43 @@ func file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP() []byte {
 	return file_toolcrib_policy_v1_runtime_service_proto_rawDescData
 }
 
-var file_toolcrib_policy_v1_runtime_service_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_toolcrib_policy_v1_runtime_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_toolcrib_policy_v1_runtime_service_proto_goTypes = []any{
-	(*ListToolsRequest)(nil),    // 0: toolcrib.policy.v1.ListToolsRequest
-	(*ListToolsResponse)(nil),   // 1: toolcrib.policy.v1.ListToolsResponse
-	(*CheckRequest)(nil),        // 2: toolcrib.policy.v1.CheckRequest
-	(*CheckResponse)(nil),       // 3: toolcrib.policy.v1.CheckResponse
-	(*CallToolRequest)(nil),     // 4: toolcrib.policy.v1.CallToolRequest
-	(*CallToolResponse)(nil),    // 5: toolcrib.policy.v1.CallToolResponse
-	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
-	(*v1.Tool)(nil),             // 7: toolcrib.catalog.v1.Tool
-	(*v1.ServerStatus)(nil),     // 8: toolcrib.catalog.v1.ServerStatus
-	(GrantKind)(0),              // 9: toolcrib.policy.v1.GrantKind
-	(*structpb.Struct)(nil),     // 10: google.protobuf.Struct
+	(*ListToolsRequest)(nil),           // 0: toolcrib.policy.v1.ListToolsRequest
+	(*ListToolsResponse)(nil),          // 1: toolcrib.policy.v1.ListToolsResponse
+	(*CheckRequest)(nil),               // 2: toolcrib.policy.v1.CheckRequest
+	(*CheckResponse)(nil),              // 3: toolcrib.policy.v1.CheckResponse
+	(*CallToolRequest)(nil),            // 4: toolcrib.policy.v1.CallToolRequest
+	(*CallToolResponse)(nil),           // 5: toolcrib.policy.v1.CallToolResponse
+	(*StartAuthorizationRequest)(nil),  // 6: toolcrib.policy.v1.StartAuthorizationRequest
+	(*StartAuthorizationResponse)(nil), // 7: toolcrib.policy.v1.StartAuthorizationResponse
+	(*durationpb.Duration)(nil),        // 8: google.protobuf.Duration
+	(*v1.Tool)(nil),                    // 9: toolcrib.catalog.v1.Tool
+	(*v1.ServerStatus)(nil),            // 10: toolcrib.catalog.v1.ServerStatus
+	(GrantKind)(0),                     // 11: toolcrib.policy.v1.GrantKind
+	(*structpb.Struct)(nil),            // 12: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil),      // 13: google.protobuf.Timestamp
 }
 var file_toolcrib_policy_v1_runtime_service_proto_depIdxs = []int32{
-	6,  // 0: toolcrib.policy.v1.ListToolsRequest.max_wait:type_name -> google.protobuf.Duration
-	7,  // 1: toolcrib.policy.v1.ListToolsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
-	8,  // 2: toolcrib.policy.v1.ListToolsResponse.servers:type_name -> toolcrib.catalog.v1.ServerStatus
-	9,  // 3: toolcrib.policy.v1.CheckRequest.kind:type_name -> toolcrib.policy.v1.GrantKind
-	10, // 4: toolcrib.policy.v1.CallToolRequest.arguments:type_name -> google.protobuf.Struct
-	0,  // 5: toolcrib.policy.v1.RuntimeService.ListTools:input_type -> toolcrib.policy.v1.ListToolsRequest
-	2,  // 6: toolcrib.policy.v1.RuntimeService.Check:input_type -> toolcrib.policy.v1.CheckRequest
-	4,  // 7: toolcrib.policy.v1.RuntimeService.CallTool:input_type -> toolcrib.policy.v1.CallToolRequest
-	1,  // 8: toolcrib.policy.v1.RuntimeService.ListTools:output_type -> toolcrib.policy.v1.ListToolsResponse
-	3,  // 9: toolcrib.policy.v1.RuntimeService.Check:output_type -> toolcrib.policy.v1.CheckResponse
-	5,  // 10: toolcrib.policy.v1.RuntimeService.CallTool:output_type -> toolcrib.policy.v1.CallToolResponse
-	8,  // [8:11] is the sub-list for method output_type
-	5,  // [5:8] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	8,  // 0: toolcrib.policy.v1.ListToolsRequest.max_wait:type_name -> google.protobuf.Duration
+	9,  // 1: toolcrib.policy.v1.ListToolsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	10, // 2: toolcrib.policy.v1.ListToolsResponse.servers:type_name -> toolcrib.catalog.v1.ServerStatus
+	11, // 3: toolcrib.policy.v1.CheckRequest.kind:type_name -> toolcrib.policy.v1.GrantKind
+	12, // 4: toolcrib.policy.v1.CallToolRequest.arguments:type_name -> google.protobuf.Struct
+	13, // 5: toolcrib.policy.v1.StartAuthorizationResponse.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 6: toolcrib.policy.v1.RuntimeService.ListTools:input_type -> toolcrib.policy.v1.ListToolsRequest
+	2,  // 7: toolcrib.policy.v1.RuntimeService.Check:input_type -> toolcrib.policy.v1.CheckRequest
+	4,  // 8: toolcrib.policy.v1.RuntimeService.CallTool:input_type -> toolcrib.policy.v1.CallToolRequest
+	6,  // 9: toolcrib.policy.v1.RuntimeService.StartAuthorization:input_type -> toolcrib.policy.v1.StartAuthorizationRequest
+	1,  // 10: toolcrib.policy.v1.RuntimeService.ListTools:output_type -> toolcrib.policy.v1.ListToolsResponse
+	3,  // 11: toolcrib.policy.v1.RuntimeService.Check:output_type -> toolcrib.policy.v1.CheckResponse
+	5,  // 12: toolcrib.policy.v1.RuntimeService.CallTool:output_type -> toolcrib.policy.v1.CallToolResponse
+	7,  // 13: toolcrib.policy.v1.RuntimeService.StartAuthorization:output_type -> toolcrib.policy.v1.StartAuthorizationResponse
+	10, // [10:14] is the sub-list for method output_type
+	6,  // [6:10] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_policy_v1_runtime_service_proto_init() }
@@ -613,7 +744,7 @@ func file_toolcrib_policy_v1_runtime_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_policy_v1_runtime_service_proto_rawDesc), len(file_toolcrib_policy_v1_runtime_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,9 +19,10 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	RuntimeService_ListTools_FullMethodName = "/toolcrib.policy.v1.RuntimeService/ListTools"
-	RuntimeService_Check_FullMethodName     = "/toolcrib.policy.v1.RuntimeService/Check"
-	RuntimeService_CallTool_FullMethodName  = "/toolcrib.policy.v1.RuntimeService/CallTool"
+	RuntimeService_ListTools_FullMethodName          = "/toolcrib.policy.v1.RuntimeService/ListTools"
+	RuntimeService_Check_FullMethodName              = "/toolcrib.policy.v1.RuntimeService/Check"
+	RuntimeService_CallTool_FullMethodName           = "/toolcrib.policy.v1.RuntimeService/CallTool"
+	RuntimeService_StartAuthorization_FullMethodName = "/toolcrib.policy.v1.RuntimeService/StartAuthorization"
 )
 
 // RuntimeServiceClient is the client API for RuntimeService service.
@@ -43,6 +44,11 @@ type RuntimeServiceClient interface {
 	// Decides, commits an audit record, then calls the tool at most once. A
 	// tool's own error is OK with is_error.
 	CallTool(ctx context.Context, in *CallToolRequest, opts ...grpc.CallOption) (*CallToolResponse, error)
+	// Returns a link with which a user connects their own account, after a call
+	// got NEEDS_AUTHORIZATION. The bot must hold a grant on the server, and the
+	// server must be under CREDENTIAL_MODE_PER_USER: its shared credential is for
+	// an admin to set. A bot's own token cannot name a user, so it cannot ask.
+	StartAuthorization(ctx context.Context, in *StartAuthorizationRequest, opts ...grpc.CallOption) (*StartAuthorizationResponse, error)
 }
 
 type runtimeServiceClient struct {
@@ -83,6 +89,16 @@ func (c *runtimeServiceClient) CallTool(ctx context.Context, in *CallToolRequest
 	return out, nil
 }
 
+func (c *runtimeServiceClient) StartAuthorization(ctx context.Context, in *StartAuthorizationRequest, opts ...grpc.CallOption) (*StartAuthorizationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StartAuthorizationResponse)
+	err := c.cc.Invoke(ctx, RuntimeService_StartAuthorization_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // RuntimeServiceServer is the server API for RuntimeService service.
 // All implementations must embed UnimplementedRuntimeServiceServer
 // for forward compatibility.
@@ -102,6 +118,11 @@ type RuntimeServiceServer interface {
 	// Decides, commits an audit record, then calls the tool at most once. A
 	// tool's own error is OK with is_error.
 	CallTool(context.Context, *CallToolRequest) (*CallToolResponse, error)
+	// Returns a link with which a user connects their own account, after a call
+	// got NEEDS_AUTHORIZATION. The bot must hold a grant on the server, and the
+	// server must be under CREDENTIAL_MODE_PER_USER: its shared credential is for
+	// an admin to set. A bot's own token cannot name a user, so it cannot ask.
+	StartAuthorization(context.Context, *StartAuthorizationRequest) (*StartAuthorizationResponse, error)
 	mustEmbedUnimplementedRuntimeServiceServer()
 }
 
@@ -120,6 +141,9 @@ func (UnimplementedRuntimeServiceServer) Check(context.Context, *CheckRequest) (
 }
 func (UnimplementedRuntimeServiceServer) CallTool(context.Context, *CallToolRequest) (*CallToolResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CallTool not implemented")
+}
+func (UnimplementedRuntimeServiceServer) StartAuthorization(context.Context, *StartAuthorizationRequest) (*StartAuthorizationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method StartAuthorization not implemented")
 }
 func (UnimplementedRuntimeServiceServer) mustEmbedUnimplementedRuntimeServiceServer() {}
 func (UnimplementedRuntimeServiceServer) testEmbeddedByValue()                        {}
@@ -196,6 +220,24 @@ func _RuntimeService_CallTool_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RuntimeService_StartAuthorization_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StartAuthorizationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RuntimeServiceServer).StartAuthorization(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RuntimeService_StartAuthorization_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RuntimeServiceServer).StartAuthorization(ctx, req.(*StartAuthorizationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // RuntimeService_ServiceDesc is the grpc.ServiceDesc for RuntimeService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -214,6 +256,10 @@ var RuntimeService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CallTool",
 			Handler:    _RuntimeService_CallTool_Handler,
+		},
+		{
+			MethodName: "StartAuthorization",
+			Handler:    _RuntimeService_StartAuthorization_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -1,8 +1,8 @@
 -- name: InsertServer :exec
 INSERT INTO servers (uid, id, display_name, description, labels, endpoint, disabled, shared_session,
-    freshness_ttl, disable_ttl, call_timeout, due_at)
+    freshness_ttl, disable_ttl, call_timeout, per_user, due_at)
 -- The creator lists it at once; the background loop only covers for a crash.
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, now() + interval '5 seconds');
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, now() + interval '5 seconds');
 
 -- name: Server :one
 SELECT * FROM server_states WHERE uid = $1;
@@ -36,7 +36,7 @@ ORDER BY id;
 -- name: UpdateServer :exec
 UPDATE servers
 SET display_name = $2, description = $3, labels = $4, endpoint = $5, disabled = $6, shared_session = $7,
-    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, revision = revision + 1, updated_at = now()
+    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, per_user = $11, revision = revision + 1, updated_at = now()
 WHERE uid = $1;
 
 -- name: AdvanceSettings :exec
@@ -47,8 +47,5 @@ SET settings_version = settings_version + 1, marks = marks + 1, lease_token = NU
     requested_marks = NULL
 WHERE uid = $1;
 
--- name: DeleteServer :one
-DELETE FROM servers WHERE uid = $1 RETURNING id;
-
--- name: Endpoints :many
-SELECT uid, id, endpoint FROM servers ORDER BY uid;
+-- name: DeleteServer :exec
+DELETE FROM servers WHERE uid = $1;

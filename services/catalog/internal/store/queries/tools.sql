@@ -17,6 +17,8 @@ SELECT * FROM tools WHERE server_uid = @server_uid AND name > @after ORDER BY na
 -- plan again for every batch.
 SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
     s.protocol_version, s.legacy_sse, (s.marked AND NOT s.backing_off)::boolean AS refresh_first,
+    s.per_user, (s.per_user OR s.endpoint #> '{http,oauth,client_credentials}' IS NOT NULL
+        OR EXISTS (SELECT FROM credentials c WHERE c.server_uid = s.uid AND c.user_id = ''))::boolean AS credentialed,
     coalesce(t.digest, '')::text AS digest,
     (CASE WHEN t.header_params THEN t.input_schema ELSE '' END)::text AS header_schema
 FROM (

@@ -1,0 +1,73 @@
+package serve
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+)
+
+// Site is an HTTP listener that serves and stops with its Server.
+type Site struct {
+	// Handler must be set before Serve.
+	Handler  http.Handler
+	listener net.Listener
+	server   *http.Server
+}
+
+// Audience is who connects to a Site.
+type Audience int
+
+// The audiences.
+const (
+	ForPrograms Audience = iota
+	// ForBrowsers asks for no client certificate.
+	ForBrowsers
+)
+
+// ListenHTTP takes the address given in a flag, under the service's TLS
+// settings. With no address, the Site serves nothing.
+func (s *Server) ListenHTTP(ctx context.Context, flag, address string, audience Audience) (*Site, error) {
+	if address == "" {
+		return &Site{}, nil
+	}
+	settings := s.flags.TLS
+	if audience == ForBrowsers {
+		settings.ClientCA, settings.Require = "", false
+	}
+	config, err := settings.Config("h2", "http/1.1")
+	if err != nil {
+		return nil, err
+	}
+	listener, err := settings.Listen(ctx, flag, address)
+	if err != nil {
+		return nil, err
+	}
+	if config != nil {
+		listener = tls.NewListener(listener, config)
+	}
+	site := &Site{listener: listener, server: &http.Server{
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
+	}}
+	s.sites = append(s.sites, site)
+	return site, nil
+}
+
+func (s *Site) serve(failed chan<- error) {
+	s.server.Handler = s.Handler
+	if err := s.server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		failed <- err
+	}
+}
+
+func (s *Site) stop(timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	if s.server.Shutdown(ctx) != nil {
+		_ = s.server.Close()
+	}
+}

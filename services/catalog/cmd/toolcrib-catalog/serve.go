@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/loop"
+	"github.com/toolcrib/toolcrib/internal/serve"
+	"github.com/toolcrib/toolcrib/internal/size"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/api"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/callback"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/invoke"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/refresh"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/rekey"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+type serveCommand struct {
+	Listen          string             `default:"127.0.0.1:7401" group:"Serving" help:"Address to serve gRPC on."`
+	Serving         serve.Flags        `embed:"" group:"Serving"`
+	MaxRequestBytes size.Bytes         `default:"16MiB" group:"Serving" help:"Largest request. Keep it above policy's --max-arguments-bytes."`
+	Storage         storage            `embed:"" group:"Storage"`
+	AllowLoopback   bool               `group:"MCP servers" help:"Let servers be on this host's loopback addresses."`
+	Upstream        upstream.Options   `embed:"" group:"MCP servers"`
+	Refresh         refresh.Options    `embed:"" group:"Freshness"`
+	Callback        callback.Options   `embed:"" group:"OAuth"`
+	OAuth           credential.Options `embed:"" group:"OAuth"`
+}
+
+const sweepInterval = 500 * time.Millisecond
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	ring, err := c.Storage.ring()
+	if err != nil {
+		return err
+	}
+	if c.OAuth.RedirectURL, c.OAuth.ClientMetadataURL, err = c.Callback.URLs(c.Serving.TLS.Cert != ""); err != nil {
+		return err
+	}
+	server, err := serve.Listen(ctx, c.Listen, c.Serving)
+	if err != nil {
+		return err
+	}
+	pages, err := server.ListenHTTP(ctx, "--http-listen", c.Callback.Listen, serve.ForBrowsers)
+	if err != nil {
+		return err
+	}
+	db, err := store.Open(ctx, c.Storage.Database)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	if _, err := rekey.Check(ctx, db, ring.Get()); err != nil {
+		return err
+	}
+
+	servers := &registry.Registry{Store: db, Ring: ring.Get, AllowsCommand: c.Upstream.AllowsCommand}
+	network := egress.FromEnvironment(egress.Guard{AllowLoopback: c.AllowLoopback})
+	vault := credential.New(c.OAuth, db, ring.Get, network)
+	defer vault.Close()
+	pages.Handler = callback.Handler(vault, c.OAuth)
+	var refresher *refresh.Refresher
+	pool := upstream.NewPool(c.Upstream, network, func(uid uuid.UUID) { refresher.Mark(uid, 0) })
+	defer pool.Close()
+	refresher = refresh.New(c.Refresh, c.Upstream.MaxJSONDepth, db, vault, pool)
+	defer refresher.Close()
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	background.Go(func() { refresher.Run(ctx) })
+	background.Go(func() {
+		loop.Every(ctx, sweepInterval, "closing outdated sessions", func(ctx context.Context) error {
+			return errors.Join(pool.Sweep(ctx, servers.Versions), pool.SweepCredentials(ctx, vault.Existing))
+		})
+	})
+
+	parts := api.Parts{Store: db, Registry: servers, Refresher: refresher, Vault: vault, Invoker: invoke.New(db, refresher, vault, pool)}
+	return server.Serve(ctx, serve.Service{Register: parts.Register, Ping: db.Ping, MaxRequestBytes: int(c.MaxRequestBytes)})
+}

@@ -1,0 +1,51 @@
+package credential
+
+import (
+	"context"
+	"log/slog"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/oauth"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+)
+
+const revocationsAtOnce = 4
+
+// Revoke revokes the tokens of credentials whose deletion has committed. It
+// does so in the background and once: what fails is logged, and left to expire.
+func (v *Vault) Revoke(row store.Server, deleted []store.CredentialRow) {
+	var grants []oauth.Grant
+	for _, c := range deleted {
+		opened, err := openJSON[secret](v.ring(), place(row.UID, familyCredential, c.UserID), c.Secret)
+		if err != nil {
+			slog.Warn("cannot open a deleted credential to revoke it", "server", row.ID, "error", err)
+		} else if opened.Grant != nil {
+			grants = append(grants, *opened.Grant)
+		}
+	}
+	if s, err := serverOf(row); err == nil && len(grants) > 0 {
+		v.revokeLater(s, grants)
+	}
+}
+
+func (v *Vault) revokeLater(s server, grants []oauth.Grant) {
+	v.work.Go(func() {
+		agent, err := v.agent(s)
+		if err == nil {
+			var group errgroup.Group
+			group.SetLimit(revocationsAtOnce)
+			for _, grant := range grants {
+				group.Go(func() error {
+					ctx, cancel := context.WithTimeout(v.revoking, v.opts.OAuthTimeout)
+					defer cancel()
+					return agent.Revoke(ctx, grant)
+				})
+			}
+			err = group.Wait()
+		}
+		if err != nil {
+			slog.Warn("cannot revoke the tokens of a deleted credential; they stay valid until they expire", "server", s.id, "error", err)
+		}
+	})
+}

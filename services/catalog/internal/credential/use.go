@@ -1,0 +1,187 @@
+package credential
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/loop"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/endpoint"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/oauth"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+const renewalPoll = 25 * time.Millisecond
+
+// Access says which server to reach, and as whom.
+type Access struct {
+	// Key has no Credential yet.
+	upstream.Key
+	ID       string
+	Endpoint []byte
+	Known    upstream.Negotiated
+	// PerUser asks for the credential of User, in place of the server's own.
+	PerUser bool
+	User    string
+	// Bare says that there is no credential to look for.
+	Bare bool
+}
+
+// held is a credential that is ready to use.
+type held struct {
+	*store.Credential
+	secret
+}
+
+// Use runs fn with the right credential. If the server refuses an access token,
+// which means that it did nothing, fn runs once more with a new one.
+func (v *Vault) Use(ctx context.Context, a Access, fn func(upstream.Server) error) error {
+	if a.Bare {
+		return fn(v.equip(a, nil))
+	}
+	h, err := v.current(ctx, a, nil)
+	if err != nil {
+		return err
+	}
+	for renewed := false; ; renewed = true {
+		err := fn(v.equip(a, h))
+		f, ok := errors.AsType[*upstream.Failure](err)
+		if !ok || f.Kind != catalogv1.Failure_FAILURE_AUTH || f.MayHaveRun || h == nil || h.Grant == nil {
+			return err
+		}
+		switch challenge := oauth.ParseChallenge(f.Challenge); {
+		case challenge.InsufficientScope:
+			return v.wantScopes(ctx, h, challenge.Scopes)
+		case !f.Unauthorized() || !h.renewable():
+			return err
+		case renewed:
+			// Or else every call would cost a token.
+			v.recordFailure(ctx, h.Credential, needsAuthorization("the server refuses a token that was just issued; check its scopes and resource, or authorize again"))
+			return err
+		}
+		if h, err = v.current(ctx, a, h); err != nil {
+			return err
+		}
+	}
+}
+
+func (h *held) renewable() bool {
+	return h.Kind == kindFetched || h.Grant != nil && h.Grant.RefreshToken != ""
+}
+
+func (v *Vault) wantScopes(ctx context.Context, h *held, scopes []string) error {
+	if err := v.store.WantScopes(ctx, oauth.Union(scopes, h.WantedScopes), h.ID); err != nil {
+		slog.WarnContext(ctx, "cannot note the scopes that a server wants", "error", err)
+	}
+	// The scopes are not quoted: this is the answer to a request that held a token.
+	return needsAuthorization("the token lacks a scope that the server wants; authorize again, which asks for it unless http.oauth.scopes is set")
+}
+
+// current returns the credential to use, or nil if none is needed. refused, if
+// set, is one whose access token must not be returned.
+func (v *Vault) current(ctx context.Context, a Access, refused *held) (*held, error) {
+	e, err := endpoint.Decode(a.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	s, o := server{a.UID, a.ID, a.Version, e}, owner{server: a.UID}
+	if a.PerUser {
+		if o.user = a.User; o.user == "" || strings.ContainsRune(o.user, 0) {
+			return nil, needsAuthorization("the server takes each user's own credential, and the call names no user; give a user_id")
+		}
+	}
+	for earlier := refused; ; {
+		h, err := v.load(ctx, s, o)
+		if h == nil || err != nil {
+			return nil, err
+		}
+		same := earlier == nil || h.ID == earlier.ID && h.Revision == earlier.Revision
+		usable := !h.Expired && (refused == nil || !same)
+		switch earlier = h; {
+		case h.Rejected:
+			return nil, lastFailure(h.Credential)
+		case !same && (h.Grant != nil || h.Kind == kindStatic):
+			// It was renewed while we waited, so it is as good as they come.
+			return h, nil
+		case usable && (!h.Due || h.BackingOff || h.Leased):
+			return h, nil
+		case !h.renewable():
+			return nil, needsAuthorization("the token has expired, and its issuer gave nothing to renew it with; authorize again")
+		case h.BackingOff:
+			return nil, lastFailure(h.Credential)
+		case h.Leased:
+			err = loop.Sleep(ctx, renewalPoll)
+		default:
+			err = v.renew(ctx, s, h)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// load returns nil if the server is to be reached without a credential.
+func (v *Vault) load(ctx context.Context, s server, o owner) (*held, error) {
+	row, err := v.reads.Do(ctx, o)
+	if err == nil && o.user == "" && s.endpoint.FetchesTokens() && outdatedFetch(s, row) {
+		row, err = v.prepareFetch(ctx, s)
+	}
+	switch missing := row == nil || row.Binding != s.binding(row.Kind); {
+	case err != nil:
+		return nil, err
+	case missing && o.user != "":
+		return nil, needsAuthorization("the user has no credential for this server; StartAuthorization gives a link to connect one")
+	case missing:
+		return nil, nil
+	}
+	opened, err := openJSON[secret](v.ring(), place(s.uid, familyCredential, o.user), row.Secret)
+	return &held{row, opened}, err
+}
+
+func lastFailure(row *store.Credential) error {
+	return &upstream.Failure{Kind: catalogv1.Failure(catalogv1.Failure_value[row.Failure]), Message: row.FailureMessage}
+}
+
+// equip says how to reach a server with a credential, which may be nil.
+func (v *Vault) equip(a Access, h *held) upstream.Server {
+	s := upstream.Server{Key: a.Key}
+	if h == nil {
+		h = &held{Credential: &store.Credential{}}
+	}
+	if s.Credential = h.ID; h.Grant != nil {
+		s.Token = upstream.Token{Revision: h.Revision, Value: h.Grant.AccessToken}
+	}
+	s.Target = func() (upstream.Target, error) {
+		e, err := endpoint.Decode(a.Endpoint)
+		if err != nil {
+			return upstream.Target{}, err
+		}
+		target, err := e.Open(v.ring(), a.UID)
+		if err != nil {
+			return target, err
+		}
+		if target.ID, target.Known = a.ID, a.Known; a.PerUser && target.HTTP != nil {
+			target.HTTP.Header.Del("Authorization")
+		}
+		for name, value := range h.Headers {
+			target.HTTP.Header.Set(name, value)
+			target.Secrets = append(target.Secrets, value)
+		}
+		for name, value := range h.Env {
+			target.Stdio.Env, target.Secrets = append(target.Stdio.Env, name+"="+value), append(target.Secrets, value)
+		}
+		return target, nil
+	}
+	return s
+}
+
+// Existing returns those of the credentials that have not been replaced or deleted.
+func (v *Vault) Existing(ctx context.Context, ids []uuid.UUID) ([]uuid.UUID, error) {
+	return v.store.ExistingCredentials(ctx, ids)
+}

@@ -1,0 +1,80 @@
+package endpoint
+
+import (
+	"github.com/google/uuid"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/oauth"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/seal"
+)
+
+// OAuth is how the catalog gets tokens for a server. The client's secret has a slot.
+type OAuth struct {
+	ClientID string   `json:"client_id,omitempty"`
+	Scopes   []string `json:"scopes,omitempty"`
+	// The query CallFacts reads this one.
+	ClientCredentials bool   `json:"client_credentials,omitempty"`
+	Issuer            string `json:"issuer,omitempty"`
+	AuthorizationURL  string `json:"authorization_url,omitempty"`
+	TokenURL          string `json:"token_url,omitempty"`
+}
+
+func (e Endpoint) oauth() OAuth {
+	if e.HTTP == nil || e.HTTP.OAuth == nil {
+		return OAuth{}
+	}
+	return *e.HTTP.OAuth
+}
+
+// FetchesTokens reports whether the catalog gets the server's tokens by itself.
+func (e Endpoint) FetchesTokens() bool { return e.oauth().ClientCredentials }
+
+// OAuth unseals the OAuth settings of the server with this uid.
+func (e Endpoint) OAuth(ring *seal.Ring, uid uuid.UUID) (oauth.Settings, error) {
+	o := e.oauth()
+	secret, err := e.secret(ring, uid, clientSecretSlot)
+	return oauth.Settings{
+		ClientID: o.ClientID, ClientSecret: secret, Scopes: o.Scopes, Issuer: o.Issuer, AuthorizationURL: o.AuthorizationURL, TokenURL: o.TokenURL,
+	}, err
+}
+
+func (e Endpoint) showOAuth() *catalogv1.OAuth {
+	o := e.HTTP.OAuth
+	if o == nil {
+		return nil
+	}
+	shown := &catalogv1.OAuth{ClientId: o.ClientID, Scopes: o.Scopes, Issuer: o.Issuer, AuthorizationUrl: o.AuthorizationURL, TokenUrl: o.TokenURL}
+	if o.ClientCredentials {
+		shown.GrantType = catalogv1.GrantType_GRANT_TYPE_CLIENT_CREDENTIALS
+	}
+	if _, ok := e.Secrets[clientSecretSlot]; ok {
+		shown.ClientSecret = Placeholder
+	}
+	return shown
+}
+
+// buildOAuth returns nil if nothing is set.
+func buildOAuth(in *catalogv1.OAuth) (*OAuth, error) {
+	o := &OAuth{
+		ClientID: in.GetClientId(), Scopes: in.GetScopes(), ClientCredentials: in.GetGrantType() == catalogv1.GrantType_GRANT_TYPE_CLIENT_CREDENTIALS,
+		Issuer: in.GetIssuer(), AuthorizationURL: in.GetAuthorizationUrl(), TokenURL: in.GetTokenUrl(),
+	}
+	for _, field := range [][2]string{{"issuer", o.Issuer}, {"authorization_url", o.AuthorizationURL}, {"token_url", o.TokenURL}} {
+		if err := oauth.CheckURL(field[1]); err != nil && field[1] != "" {
+			return nil, invalid("http.oauth.%s: %v", field[0], err)
+		}
+	}
+	switch {
+	case o.ClientID == "" && (in.GetClientSecret() != "" || o.TokenURL != ""):
+		return nil, invalid("http.oauth.client_id: is needed with a client_secret or a token_url")
+	case o.ClientCredentials && in.GetClientSecret() == "":
+		return nil, invalid("http.oauth: client credentials need a client_id and a client_secret")
+	case o.TokenURL == "" && o.AuthorizationURL != "":
+		return nil, invalid("http.oauth.token_url: is needed with an authorization_url")
+	case o.TokenURL != "" && o.AuthorizationURL == "" && !o.ClientCredentials:
+		return nil, invalid("http.oauth.authorization_url: is needed with a token_url, unless grant_type is GRANT_TYPE_CLIENT_CREDENTIALS")
+	case o.ClientID+o.Issuer == "" && len(o.Scopes) == 0:
+		return nil, nil
+	}
+	return o, nil
+}

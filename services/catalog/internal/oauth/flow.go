@@ -1,0 +1,55 @@
+package oauth
+
+import (
+	"context"
+	"net/url"
+	"slices"
+
+	"golang.org/x/oauth2"
+)
+
+// Flow is an authorization-code flow that waits for its callback. Its JSON form
+// is stored.
+type Flow struct {
+	// Grant has no tokens yet.
+	Grant       Grant  `json:"grant"`
+	Verifier    string `json:"verifier"`
+	RedirectURL string `json:"redirect_url"`
+	// NeedsIssuer says that the callback must name the issuer.
+	NeedsIssuer bool `json:"needs_issuer,omitempty"`
+}
+
+// Begin starts a flow, and returns the link that a person opens.
+func (p Provider) Begin(client Client, redirectURL, state string) (flow Flow, link string, err error) {
+	if !slices.Contains(p.CodeChallengeMethodsSupported, "S256") {
+		return flow, "", refuse("%s does not offer PKCE with S256, which MCP requires", p.Issuer)
+	}
+	if err := CheckURL(p.AuthorizationEndpoint); err != nil {
+		return flow, "", refuse("the authorization endpoint of %s %v", p.Issuer, err)
+	}
+	// Alone, it would take the place of the issuer's default scopes.
+	if offline := "offline_access"; len(p.Scopes) > 0 && slices.Contains(p.ScopesSupported, offline) {
+		p.Scopes = Union(p.Scopes, []string{offline})
+	}
+	flow = Flow{p.Grant(client), oauth2.GenerateVerifier(), redirectURL, p.AuthorizationResponseIssParameterSupported}
+	config := oauth2.Config{ClientID: client.ID, RedirectURL: redirectURL, Scopes: p.Scopes, Endpoint: oauth2.Endpoint{AuthURL: p.AuthorizationEndpoint}}
+	return flow, config.AuthCodeURL(state, oauth2.S256ChallengeOption(flow.Verifier), oauth2.SetAuthURLParam("resource", p.Resource)), nil
+}
+
+// Finish checks a callback's query and trades its code for tokens.
+func (a *Agent) Finish(ctx context.Context, flow Flow, query url.Values) (Grant, error) {
+	// An issuer that was given by its token URL alone has no name to compare.
+	named := flow.Grant.Issuer != flow.Grant.TokenURL
+	switch {
+	case named && (query.Has("iss") || flow.NeedsIssuer) && !slices.Equal(query["iss"], []string{flow.Grant.Issuer}):
+		// Nothing else in such a response may be believed, or shown.
+		return Grant{}, refuse("the response does not name %s as its issuer", flow.Grant.Issuer)
+	case query.Has("error"):
+		return Grant{}, refuse("%s answered with %s", flow.Grant.Issuer, errorCode(query.Get("error")))
+	case query.Get("code") == "":
+		return Grant{}, refuse("the response has no code")
+	}
+	return a.request(ctx, flow.Grant, url.Values{
+		"grant_type": {"authorization_code"}, "code": {query.Get("code")}, "code_verifier": {flow.Verifier}, "redirect_uri": {flow.RedirectURL},
+	})
+}

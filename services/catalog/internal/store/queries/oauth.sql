@@ -1,0 +1,31 @@
+-- name: OAuthClients :many
+SELECT * FROM oauth_clients WHERE server_uid = $1 AND coalesce(expires_at > now(), true) ORDER BY id;
+
+-- name: InsertOAuthClient :exec
+INSERT INTO oauth_clients (server_uid, issuer, client_id, redirect_url, secret, expires_at) VALUES ($1, $2, $3, $4, $5, $6);
+
+-- name: ForgetOAuthClients :exec
+-- Forgets those that the catalog registered, so that it registers anew.
+DELETE FROM oauth_clients WHERE server_uid = $1 AND redirect_url <> '';
+
+-- name: InsertAuthorization :one
+INSERT INTO authorizations (state_hash, server_uid, user_id, binding, secret, principal, token_id, expires_at)
+VALUES (@state_hash, @server_uid, @user_id, @binding, @secret, @principal, @token_id, now() + @life::interval)
+RETURNING expires_at;
+
+-- name: PruneAuthorizations :exec
+-- Deletes a server's expired flows, and all but one user's newest few.
+DELETE FROM authorizations a
+WHERE a.server_uid = @server_uid AND (a.expires_at < now() - interval '1 minute' OR a.state_hash IN (
+    SELECT b.state_hash FROM authorizations b WHERE b.server_uid = @server_uid AND b.user_id = @user_id
+    ORDER BY b.expires_at DESC OFFSET @keep
+));
+
+-- name: ClaimAuthorization :one
+UPDATE authorizations SET claimed = true WHERE state_hash = $1 AND NOT claimed AND expires_at > now() RETURNING *;
+
+-- name: DeleteAuthorization :execrows
+DELETE FROM authorizations WHERE state_hash = $1;
+
+-- name: VoidAuthorizations :exec
+DELETE FROM authorizations WHERE server_uid = $1 AND user_id = $2;
