@@ -40,7 +40,7 @@ func TestDiscoveredURLsPassTheEgressGuard(t *testing.T) {
 	_, _, registerErr := agent.Register(ctx, Provider{AuthServerMeta: &oauthex.AuthServerMeta{RegistrationEndpoint: forbidden}}, forbidden)
 	_, tokenErr := agent.Refresh(ctx, grant)
 	for _, err := range []error{resourceErr, issuerErr, registerErr, tokenErr, agent.Revoke(ctx, grant)} {
-		require.ErrorContains(t, err, "link-local.invalid")
+		require.ErrorContains(t, err, "link-local")
 		assert.Equal(t, catalogv1.Failure_FAILURE_EGRESS_DENIED, upstream.Explain(err).Kind, err)
 	}
 }
