@@ -12,7 +12,7 @@ TOOLS    := $(CURDIR)/bin/tools
 DATA_DIR  ?= .local
 PORT_BASE ?= 7400
 
-.PHONY: help build run test interop lint generate check-generated check-modules tidy clean
+.PHONY: help build run test interop conformance lint generate check-generated check-modules tidy clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -30,9 +30,14 @@ interop: ## Run the main job against the reference MCP servers (needs Node)
 	npm ci --prefix test/interop --ignore-scripts --no-audit --no-fund
 	go test -tags interop -count=1 ./test/interop/...
 
+conformance: ## Run the official MCP conformance suite (needs Node 22)
+	npm ci --prefix test/conformance --ignore-scripts --no-audit --no-fund --engine-strict
+	rm -rf bin/conformance
+	go test -tags conformance -count=1 -v ./test/conformance/...
+
 lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run golangci-lint, go vet, buf lint and buf format
 	$(TOOLS)/golangci-lint run $(PACKAGES)
-	go vet -tags interop $(PACKAGES)
+	go vet -tags interop,conformance $(PACKAGES)
 	$(TOOLS)/buf lint
 	$(TOOLS)/buf format --diff --exit-code
 
@@ -56,7 +61,7 @@ tidy: ## Run go mod tidy in each module
 	for m in $(MODULES); do GOWORK=off go -C $$m mod tidy; done
 
 clean: ## Delete what was built; the local stack's data stays
-	rm -rf bin test/interop/node_modules
+	rm -rf bin test/*/node_modules
 
 # Each tool is pinned by a module of its own, so that none can move another's
 # dependencies and "make run" downloads only what it needs.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/toolcrib/toolcrib/internal/clean"
@@ -34,6 +35,9 @@ type Error struct {
 func (r Reason) Errorf(format string, args ...any) *Error {
 	return &Error{Reason: r, Message: clean.Brief(fmt.Sprintf(format, args...), maxMessage)}
 }
+
+// Code returns the gRPC code that goes with the reason.
+func (r Reason) Code() codes.Code { return codeOf[r] }
 
 // With adds an entry to the ErrorInfo's metadata.
 func (e *Error) With(key, value string) *Error {

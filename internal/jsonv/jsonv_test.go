@@ -56,3 +56,15 @@ func TestDiff(t *testing.T) {
 	assert.Len(t, Diff(a, b, 2), 2)
 	assert.Empty(t, Diff(a, a, 10))
 }
+
+func TestSet(t *testing.T) {
+	for in, want := range map[string]string{
+		`{}`:                                 `{"a":0}`,
+		`{ "b": 1.0e0 }`:                     `{ "b": 1.0e0,"a":0 }`,
+		`{"\u0061" : [1], "b": {"a": 2}}`:    `{"\u0061" : 0, "b": {"a": 2}}`,
+		`{"a":1,"A":9007199254740993,"a":2}`: `{"a":0,"A":9007199254740993,"a":0}`,
+		`[1]`:                                `[1]`,
+	} {
+		assert.Equal(t, want, string(Set(Value(in), "a", Value("0"))))
+	}
+}

@@ -62,9 +62,8 @@ func finish(ctx context.Context, err error) error {
 		return err
 	}
 	public := Public(ctx, err)
-	st := public.GRPCStatus()
-	log(levelOf(st.Code()), slog.String("reason", string(public.Reason)), slog.String("error", err.Error()))
-	return st.Err()
+	log(LevelOf(public), slog.String("reason", string(public.Reason)), slog.String("error", err.Error()))
+	return public.GRPCStatus().Err()
 }
 
 // Public returns what the caller of a request may be told about err.
@@ -83,8 +82,9 @@ func Public(ctx context.Context, err error) *apierr.Error {
 	}
 }
 
-func levelOf(code codes.Code) slog.Level {
-	switch code {
+// LevelOf says how loudly a request's error is logged.
+func LevelOf(e *apierr.Error) slog.Level {
+	switch e.Reason.Code() {
 	case codes.Internal:
 		return slog.LevelError
 	case codes.Unavailable, codes.Unknown:

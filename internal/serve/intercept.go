@@ -8,7 +8,6 @@ import (
 	"path"
 	"runtime/debug"
 	"strings"
-	"time"
 
 	"buf.build/go/protovalidate"
 	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
@@ -17,11 +16,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/auth"
-	"github.com/toolcrib/toolcrib/internal/loop"
 )
-
-// recheckInterval is how soon a stream ends after its token does.
-const recheckInterval = 500 * time.Millisecond
 
 // intercept returns the chain that every RPC passes through, outermost first.
 func intercept(stopping context.Context, guard auth.Guard) ([]grpc.ServerOption, error) {
@@ -65,20 +60,11 @@ func (a admission) stream(srv any, stream grpc.ServerStream, info *grpc.StreamSe
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-
-	recheck := time.AfterFunc(recheckInterval, func() {
-		for {
-			if _, err := a.guard.Admit(ctx, info.FullMethod); err != nil {
-				cancel(err)
-			}
-			if loop.Sleep(ctx, recheckInterval) != nil {
-				return
-			}
-		}
+	ctx, cancel := auth.While(ctx, func(ctx context.Context) error {
+		_, err := a.guard.Admit(ctx, info.FullMethod)
+		return err
 	})
-	defer recheck.Stop()
+	defer cancel(nil)
 	if strings.HasPrefix(path.Base(info.FullMethod), "Watch") {
 		defer context.AfterFunc(a.stopping, func() {
 			cancel(apierr.ShuttingDown.Errorf("this replica is stopping; open the stream again"))
@@ -86,7 +72,9 @@ func (a admission) stream(srv any, stream grpc.ServerStream, info *grpc.StreamSe
 	}
 
 	err = next(srv, &middleware.WrappedServerStream{ServerStream: stream, WrappedContext: ctx})
-	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(cause, ctx.Err()) {
+	// Any other reason would say of a call that it did not run.
+	mayHaveRun := apierr.ReasonOf(err) == apierr.CallOutcomeUnknown
+	if cause := context.Cause(ctx); err != nil && !mayHaveRun && cause != nil && !errors.Is(cause, ctx.Err()) {
 		slog.DebugContext(ctx, "stream ended by the server", "error", err)
 		return cause
 	}

@@ -38,7 +38,7 @@ func TestABadSettingStopsStartUpAndIsNamed(t *testing.T) {
 
 	good := map[string][]string{
 		"catalog": append(s.Catalogs[0].Flags, "--listen=127.0.0.1:0", "--http-listen="),
-		"policy":  append(s.Policies[0].Flags, "--listen=127.0.0.1:0"),
+		"policy":  append(s.Policies[0].Flags, "--listen=127.0.0.1:0", "--mcp-listen="),
 	}
 	for _, c := range []struct{ service, setting, want string }{
 		{"catalog", "--listen=" + s.Catalogs[0].Address, "--listen: .*address already in use"},
@@ -56,6 +56,7 @@ func TestABadSettingStopsStartUpAndIsNamed(t *testing.T) {
 		{"catalog", "TOOLCRIB_MAX_PROCESSES=0", "--max-processes: must be greater than zero"},
 		{"policy", "TOOLCRIB_AUDIT_RETENTION=90d", "--audit-retention.*TOOLCRIB_AUDIT_RETENTION"},
 		{"policy", "--catalog=nowhere", `--catalog: "nowhere"`},
+		{"policy", "--mcp-listen=:0", "--mcp-host: is needed"},
 		{"policy", "--log-level=loud", "--log-level"},
 		{"policy", "--database-url=" + tooNew.URL, "schema is version 999"},
 	} {

@@ -7,7 +7,6 @@ package rig
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -18,14 +17,17 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/toolcrib/toolcrib/internal/localpg"
 )
 
 // What Main sets up for all of a package's tests.
 var (
-	postgres *localpg.Server
-	root     string
-	binDir   string
+	postgres   *localpg.Server
+	root       string
+	binDir     string
+	buildFlags []string
 )
 
 // Main is a test package's TestMain. It builds the binaries and starts PostgreSQL.
@@ -73,18 +75,25 @@ func build(ctx context.Context) error {
 	}
 	root = filepath.Dir(strings.TrimSpace(string(dir)))
 	binDir = filepath.Join(root, "bin", "test")
-	var flags []string
 	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		flags, binDir = []string{"-race"}, binDir+"-race"
+		buildFlags, binDir = []string{"-race"}, binDir+"-race"
 	}
-	for _, service := range []string{"catalog", "policy"} {
-		cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build"}, flags, []string{"-o", binDir + "/", "./cmd/..."})...)
-		cmd.Dir = filepath.Join(root, "services", service)
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return errors.Join(fmt.Errorf("building %s:\n%s", service, out), err)
-		}
+	return compile(ctx, "./services/catalog/cmd/...", "./services/policy/cmd/...")
+}
+
+func compile(ctx context.Context, packages ...string) error {
+	cmd := exec.CommandContext(ctx, "go", slices.Concat([]string{"build", "-C", root}, buildFlags, []string{"-o", binDir + "/"}, packages)...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building %s: %w\n%s", packages, err, out)
 	}
 	return nil
+}
+
+// Build builds the program in a folder of the checkout, and returns its path.
+func Build(t testing.TB, dir string) string {
+	t.Helper()
+	require.NoError(t, compile(t.Context(), "./"+dir))
+	return filepath.Join(binDir, filepath.Base(dir))
 }
 
 // Root returns the top of the checkout.

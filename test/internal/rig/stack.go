@@ -87,6 +87,7 @@ func Start(t testing.TB, opts Options) *Stack {
 			"--database-url", s.PolicyDB.URL, "--principals-file", s.PrincipalsFile,
 			"--catalog", strings.Join(addresses, ","), "--catalog-token-file", WriteFile(t, PeerToken),
 		}, opts.PolicyFlags), nil)
+		p.listenHTTP("--mcp-listen")
 		p.launch()
 		s.Policies = append(s.Policies, p)
 	}

@@ -39,6 +39,7 @@ func (p ports) demo() port               { return p.base + 1 }
 func (p ports) catalog(replica int) port { return p.block(replica) }
 func (p ports) policy(replica int) port  { return p.block(replica) + 1 }
 
+func (p ports) mcp(replica int) port      { return p.block(replica) + 3 }
 func (p ports) callback(replica int) port { return p.block(replica) + 2 }
 
 func (p ports) block(replica int) port {
@@ -57,7 +58,7 @@ func (s *stack) listeners() []listener {
 		listeners = append(listeners, listener{r.name(), r.port})
 	}
 	for _, r := range s.catalogs {
-		listeners = append(listeners, listener{fmt.Sprint("oauth-", r.number), s.ports.callback(r.number)})
+		listeners = append(listeners, listener{fmt.Sprint("oauth-", r.number), s.ports.callback(r.number)}, listener{fmt.Sprint("mcp-", r.number), s.ports.mcp(r.number)})
 	}
 	if !s.opts.NoDemo {
 		listeners = append(listeners, listener{"demo", s.ports.demo()})

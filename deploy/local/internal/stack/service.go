@@ -94,7 +94,8 @@ func (s *stack) command(r replica) *exec.Cmd {
 		for _, c := range s.catalogs {
 			addresses = append(addresses, c.port.address())
 		}
-		args = append(args, "--catalog", strings.Join(addresses, ","), "--catalog-token-file", s.secrets.PeerTokenFile)
+		args = append(args, "--catalog", strings.Join(addresses, ","), "--catalog-token-file", s.secrets.PeerTokenFile,
+			"--mcp-listen", s.ports.mcp(r.number).address())
 	}
 
 	cmd := exec.Command(r.binary, args...) //nolint:noctx,gosec // Its supervisor stops it, and the arguments are the user's own.

@@ -134,5 +134,7 @@ func (s *stack) variables() []datadir.Variable {
 	for _, r := range s.replicas() {
 		variables = append(variables, r.variable())
 	}
-	return append(variables, datadir.Variable{Name: "TOOLCRIB_TOKEN", Value: s.secrets.AdminToken})
+	return append(variables,
+		datadir.Variable{Name: "TOOLCRIB_TOKEN", Value: s.secrets.AdminToken},
+		datadir.Variable{Name: "TOOLCRIB_MCP_URL", Value: "http://" + s.ports.mcp(1).address() + "/mcp"})
 }

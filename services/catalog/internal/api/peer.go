@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/google/uuid"
@@ -16,6 +17,38 @@ import (
 func (s *peerService) InvokeTool(ctx context.Context, req *catalogv1.InvokeToolRequest) (*catalogv1.InvokeToolResponse, error) {
 	result, err := s.Invoker.Invoke(ctx, req, nil)
 	return &catalogv1.InvokeToolResponse{ResultJson: result}, err
+}
+
+// noticeBacklog is how many notices wait for a slow reader before more are dropped.
+const noticeBacklog = 256
+
+func (s *peerService) StreamTool(req *catalogv1.StreamToolRequest, stream catalogv1.PeerService_StreamToolServer) error {
+	notices, called := make(chan *catalogv1.StreamToolResponse, noticeBacklog), make(chan struct{})
+	var relay sync.WaitGroup
+	relay.Go(func() {
+		for {
+			select {
+			case notice := <-notices:
+				_ = stream.Send(notice) // A broken stream cancels the call.
+			case <-called:
+				for range len(notices) {
+					_ = stream.Send(<-notices)
+				}
+				return
+			}
+		}
+	})
+	result, err := s.Invoker.Invoke(stream.Context(), req.GetCall(), func(notice *catalogv1.StreamToolResponse) {
+		select {
+		case notices <- notice:
+		default:
+		}
+	})
+	close(called)
+	if relay.Wait(); err != nil {
+		return err
+	}
+	return stream.Send(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_ResultJson{ResultJson: result}})
 }
 
 func (s *peerService) DeleteServer(ctx context.Context, req *catalogv1.DeleteServerRequest) (*catalogv1.DeleteServerResponse, error) {

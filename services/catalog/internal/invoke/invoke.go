@@ -57,8 +57,9 @@ func (i *Invoker) readFacts(ctx context.Context, tools []tool) ([]*store.CallFac
 	return facts, err
 }
 
-// Invoke calls a tool at most once and returns its result. progress may be nil.
-func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, progress func(upstream.Progress)) (string, error) {
+// Invoke calls a tool at most once and returns its result. notify may be nil,
+// and must not block.
+func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, notify func(*catalogv1.StreamToolResponse)) (string, error) {
 	uid, err := uuid.Parse(req.GetServerUid())
 	if err != nil || strings.ContainsRune(req.GetName(), 0) {
 		return "", apierr.InvalidArgument.Errorf("server_uid or name is malformed")
@@ -86,7 +87,17 @@ func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, 
 	if !facts.SharedSession {
 		access.Owner = req.GetBotUid() + "/" + req.GetUserId()
 	}
-	call := upstream.Call{Name: ref.Name, Arguments: []byte(req.GetArgumentsJson()), HeaderSchema: facts.HeaderSchema, Progress: progress}
+	call := upstream.Call{Name: ref.Name, Arguments: []byte(req.GetArgumentsJson()), HeaderSchema: facts.HeaderSchema}
+	if notify != nil {
+		call.Progress = func(p upstream.Progress) {
+			notify(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_Progress{
+				Progress: &catalogv1.Progress{Progress: p.Progress, Total: p.Total, Message: p.Message},
+			}})
+		}
+		call.Log = func(params string) {
+			notify(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_LogJson{LogJson: params}})
+		}
+	}
 	if facts.CallTimeout != nil {
 		call.Timeout = *facts.CallTimeout
 	}

@@ -113,6 +113,7 @@ type Server struct {
 	Endpoint         []byte
 	Disabled         bool
 	SharedSession    bool
+	PerUser          bool
 	SettingsVersion  int64
 	FreshnessTTL     *time.Duration
 	DisableTTL       bool
@@ -139,7 +140,6 @@ type Server struct {
 	RequestedMarks   *int64
 	RequestedBy      string
 	RequestedTokenID string
-	PerUser          bool
 	Marked           bool
 	Expired          bool
 	BackingOff       bool

@@ -76,7 +76,7 @@ func (q *Queries) InsertServer(ctx context.Context, arg InsertServerParams) erro
 }
 
 const lockServer = `-- name: LockServer :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -94,6 +94,7 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 		&i.Endpoint,
 		&i.Disabled,
 		&i.SharedSession,
+		&i.PerUser,
 		&i.SettingsVersion,
 		&i.FreshnessTTL,
 		&i.DisableTTL,
@@ -120,7 +121,6 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
-		&i.PerUser,
 		&i.Marked,
 		&i.Expired,
 		&i.BackingOff,
@@ -130,7 +130,7 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 }
 
 const lockServerByID = `-- name: LockServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error) {
@@ -148,6 +148,7 @@ func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error)
 		&i.Endpoint,
 		&i.Disabled,
 		&i.SharedSession,
+		&i.PerUser,
 		&i.SettingsVersion,
 		&i.FreshnessTTL,
 		&i.DisableTTL,
@@ -174,7 +175,6 @@ func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error)
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
-		&i.PerUser,
 		&i.Marked,
 		&i.Expired,
 		&i.BackingOff,
@@ -216,7 +216,7 @@ func (q *Queries) ResolveServers(ctx context.Context, ids []string, uids []uuid.
 }
 
 const server = `-- name: Server :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE uid = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1
 `
 
 func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -234,6 +234,7 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 		&i.Endpoint,
 		&i.Disabled,
 		&i.SharedSession,
+		&i.PerUser,
 		&i.SettingsVersion,
 		&i.FreshnessTTL,
 		&i.DisableTTL,
@@ -260,7 +261,6 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
-		&i.PerUser,
 		&i.Marked,
 		&i.Expired,
 		&i.BackingOff,
@@ -270,7 +270,7 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 }
 
 const serverByID = `-- name: ServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE id = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1
 `
 
 func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
@@ -288,6 +288,7 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 		&i.Endpoint,
 		&i.Disabled,
 		&i.SharedSession,
+		&i.PerUser,
 		&i.SettingsVersion,
 		&i.FreshnessTTL,
 		&i.DisableTTL,
@@ -314,7 +315,6 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
-		&i.PerUser,
 		&i.Marked,
 		&i.Expired,
 		&i.BackingOff,
@@ -324,7 +324,7 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 }
 
 const serversAfter = `-- name: ServersAfter :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
 `
 
 func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32) ([]Server, error) {
@@ -348,6 +348,7 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 			&i.Endpoint,
 			&i.Disabled,
 			&i.SharedSession,
+			&i.PerUser,
 			&i.SettingsVersion,
 			&i.FreshnessTTL,
 			&i.DisableTTL,
@@ -374,7 +375,6 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
-			&i.PerUser,
 			&i.Marked,
 			&i.Expired,
 			&i.BackingOff,
@@ -391,7 +391,7 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 }
 
 const serversByID = `-- name: ServersByID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states
 WHERE coalesce(cardinality($1::text[]), 0) = 0 OR id = ANY ($1::text[])
 ORDER BY id
 `
@@ -418,6 +418,7 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 			&i.Endpoint,
 			&i.Disabled,
 			&i.SharedSession,
+			&i.PerUser,
 			&i.SettingsVersion,
 			&i.FreshnessTTL,
 			&i.DisableTTL,
@@ -444,7 +445,6 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
-			&i.PerUser,
 			&i.Marked,
 			&i.Expired,
 			&i.BackingOff,
@@ -461,7 +461,7 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 }
 
 const serversByUID = `-- name: ServersByUID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, per_user, marked, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
 `
 
 func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -485,6 +485,7 @@ func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server,
 			&i.Endpoint,
 			&i.Disabled,
 			&i.SharedSession,
+			&i.PerUser,
 			&i.SettingsVersion,
 			&i.FreshnessTTL,
 			&i.DisableTTL,
@@ -511,7 +512,6 @@ func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server,
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
-			&i.PerUser,
 			&i.Marked,
 			&i.Expired,
 			&i.BackingOff,

@@ -36,6 +36,7 @@ func (b *resultBody) Read(p []byte) (int, error) {
 		if b.events && bytes.HasSuffix(chunk, []byte("\n")) {
 			if b.line == 0 {
 				b.keepErrorData()
+				b.relayLog()
 				b.size, b.start = 0, b.start[:0]
 			}
 			b.line = 0
@@ -51,6 +52,17 @@ func (b *resultBody) Read(p []byte) (int, error) {
 func (b *resultBody) keepErrorData() {
 	if _, data := errorData(b.start); data != nil {
 		b.x.errorData.Store(data)
+	}
+}
+
+// relayLog is here because only the stream that a log message came on says which
+// call it belongs to.
+func (b *resultBody) relayLog() {
+	if b.x.log == nil {
+		return
+	}
+	if params, ok := logParams(b.start); ok {
+		b.x.log(params)
 	}
 }
 

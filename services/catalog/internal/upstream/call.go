@@ -31,6 +31,8 @@ type Call struct {
 	Timeout time.Duration
 	// Progress, if set, is told of progress. It must not block.
 	Progress func(Progress)
+	// Log, if set, gets the params of log messages. It must not block.
+	Log func(paramsJSON string)
 }
 
 // Call calls a tool and returns its result. A JSON-RPC error comes back as a
@@ -83,6 +85,9 @@ func (s *session) call(ctx context.Context, call Call, limits Options) (jsonv.Va
 				call.Progress(report)
 			}
 		},
+	}
+	if call.Log != nil {
+		x.log = func(params []byte) { call.Log(clean.UTF8(s.redact.Replace(string(params)))) }
 	}
 	if call.HeaderSchema != "" && s.headerParams() {
 		x.header = http.Header{}

@@ -40,6 +40,7 @@ type exchange struct {
 	limit    int
 	tooLarge *Failure
 	progress func(Progress)
+	log      func(params []byte)
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc

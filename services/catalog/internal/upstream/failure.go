@@ -109,6 +109,16 @@ func (f *Failure) badRequest() bool {
 	return f.status/100 == 4 && !slices.Contains([]int{401, 402, 403, 407, 408, 425, 429}, f.status)
 }
 
+// offers reports whether the server refused a revision, and named this one as
+// among those it speaks. In a mixed fleet that may be the very one it refused.
+func (f *Failure) offers(revision string) bool {
+	var data struct {
+		Supported []string `json:"supported"`
+	}
+	return f.rpc != nil && f.rpc.Code == codeUnsupportedRevision && f.rpcData != nil &&
+		json.Unmarshal(*f.rpcData, &data) == nil && slices.Contains(data.Supported, revision)
+}
+
 func statusFailure(status int) *Failure {
 	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", status, http.StatusText(status)))
 	f := fail(failHTTP, "the server answered %s", text)

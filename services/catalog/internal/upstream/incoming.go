@@ -62,7 +62,7 @@ func (s *session) onNotification(n mcp.JSONRPCNotification) {
 		}
 		id, _ := report.Token.Int64()
 		if x := s.exchange(id); x != nil && x.progress != nil {
-			report.Message = clean.Brief(report.Message, 4<<10)
+			report.Message = clean.Brief(s.redact.Replace(report.Message), 4<<10)
 			x.progress(report.Progress)
 		}
 	}

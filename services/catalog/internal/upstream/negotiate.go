@@ -134,6 +134,9 @@ func (d *dialer) negotiate(ctx context.Context, open opener) (*session, *Failure
 
 func (s *session) discover(ctx context.Context) *Failure {
 	raw, f := s.request(ctx, &exchange{method: mcp.MethodServerDiscover, stateless: true})
+	if f != nil && f.offers(statelessRevision) {
+		raw, f = s.request(ctx, &exchange{method: mcp.MethodServerDiscover, stateless: true})
+	}
 	if f != nil {
 		return f
 	}

@@ -10,9 +10,11 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
 	"github.com/toolcrib/toolcrib/services/policy/internal/removal"
 	"github.com/toolcrib/toolcrib/services/policy/internal/review"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 )
 
 // Parts are what the handlers work with.
@@ -25,6 +27,8 @@ type Parts struct {
 	Remover *removal.Remover
 	Decider *decide.Decider
 	Caller  *call.Caller
+	Ranker  *rank.Ranker
+	Hub     *watch.Hub
 }
 
 type policyService struct {

@@ -2,11 +2,15 @@ package api
 
 import (
 	"context"
-	"time"
+	"slices"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
+	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
-	"github.com/toolcrib/toolcrib/internal/page"
-	"github.com/toolcrib/toolcrib/internal/wire"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
@@ -14,29 +18,40 @@ import (
 )
 
 func (s *runtimeService) ListTools(ctx context.Context, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, error) {
-	subject, err := call.Subject(ctx, req.GetBotId(), req.GetUserId())
-	if err != nil {
-		return nil, err
+	return toolset.List(ctx, s.Decider, req)
+}
+
+func (s *runtimeService) SearchTools(ctx context.Context, req *policyv1.SearchToolsRequest) (*policyv1.SearchToolsResponse, error) {
+	return toolset.Search(ctx, s.Decider, s.Ranker, req)
+}
+
+func (s *runtimeService) WatchTools(req *policyv1.WatchToolsRequest, stream policyv1.RuntimeService_WatchToolsServer) error {
+	ctx, ids := stream.Context(), req.GetBotIds()
+	if len(ids) == 0 {
+		ids = []string{""}
 	}
-	p, err := page.OpenTools(req)
-	if err != nil {
-		return nil, err
-	}
-	var maxWait *time.Duration
-	if p.First() {
-		maxWait = new(wire.MaxWait(req.GetMaxWait()))
-	}
-	offers, err := s.Decider.Offers(ctx, subject, maxWait)
-	if err != nil {
-		return nil, err
-	}
-	for _, offer := range offers {
-		if !p.Add(offer.Status(), offer.List.Version, offer.Tools) {
-			break
+	subjects := make([]decide.Subject, len(ids))
+	for i, id := range ids {
+		var err error
+		if subjects[i], err = call.Subject(ctx, id, req.GetUserId()); err != nil {
+			return err
 		}
 	}
-	token, err := p.Token()
-	return &policyv1.ListToolsResponse{Tools: p.Tools, Servers: p.Servers, NextPageToken: token}, err
+	watcher := s.Hub.Watch(ctx, subjects...)
+	for first := true; ; first = false {
+		states, err := watcher.Next(ctx)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(states, func(state watch.State) bool { return state.Reason == apierr.BotNotFound }); first && i >= 0 {
+			return holder.NotFound(store.KindBot, states[i].BotID)
+		}
+		for _, state := range states {
+			if err := stream.Send(&policyv1.WatchToolsResponse{BotId: state.BotID, Etag: state.Etag, Reason: string(state.Reason)}); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func (s *runtimeService) Check(ctx context.Context, req *policyv1.CheckRequest) (*policyv1.CheckResponse, error) {
@@ -64,7 +79,23 @@ func (s *runtimeService) Check(ctx context.Context, req *policyv1.CheckRequest) 
 }
 
 func (s *runtimeService) CallTool(ctx context.Context, req *policyv1.CallToolRequest) (*policyv1.CallToolResponse, error) {
-	return s.Caller.Call(ctx, req)
+	return s.Caller.Call(ctx, req, nil)
+}
+
+func (s *runtimeService) StreamCall(req *policyv1.StreamCallRequest, stream policyv1.RuntimeService_StreamCallServer) error {
+	resp, err := s.Caller.Call(stream.Context(), &policyv1.CallToolRequest{
+		BotId: req.GetBotId(), UserId: req.GetUserId(), Tool: req.GetTool(), Arguments: req.GetArguments(), ArgumentsJson: req.GetArgumentsJson(),
+		RequestId: req.GetRequestId(), ExpectedDigest: req.GetExpectedDigest(), MaxResultBytes: req.GetMaxResultBytes(),
+	}, func(notice *catalogv1.StreamToolResponse) {
+		if progress := notice.GetProgress(); progress != nil {
+			// A broken stream cancels the call.
+			_ = stream.Send(&policyv1.StreamCallResponse{Event: &policyv1.StreamCallResponse_Progress{Progress: progress}})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return stream.Send(&policyv1.StreamCallResponse{Event: &policyv1.StreamCallResponse_Result{Result: resp}})
 }
 
 func (s *runtimeService) StartAuthorization(ctx context.Context, req *policyv1.StartAuthorizationRequest) (*policyv1.StartAuthorizationResponse, error) {

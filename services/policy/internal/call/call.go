@@ -48,8 +48,12 @@ type Caller struct {
 	Trail   *audit.Trail
 }
 
+// Notify gets what a server says in the course of a call.
+type Notify func(*catalogv1.StreamToolResponse)
+
 // attempt is one decision, and the call that may follow from it.
 type attempt struct {
+	notify    Notify
 	id        string
 	req       *policyv1.CallToolRequest
 	subject   decide.Subject
@@ -57,9 +61,9 @@ type attempt struct {
 	decision  decide.Decision
 }
 
-// Call calls a tool on behalf of ctx's principal.
-func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest) (*policyv1.CallToolResponse, error) {
-	a := attempt{id: newCallID(), req: req}
+// Call calls a tool on behalf of ctx's principal. notify may be nil.
+func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest, notify Notify) (*policyv1.CallToolResponse, error) {
+	a := attempt{notify: notify, id: newCallID(), req: req}
 	var err error
 	if a.subject, err = Subject(ctx, req.GetBotId(), req.GetUserId()); err == nil {
 		a.arguments, err = c.arguments(req)
@@ -109,7 +113,7 @@ func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse
 	result, err := c.Catalog.Invoke(ctx, &catalogv1.InvokeToolRequest{
 		ServerUid: a.decision.Server.GetUid(), Name: a.decision.Tool.GetName(), Digest: a.decision.Tool.GetDigest(),
 		ArgumentsJson: a.arguments, BotUid: a.decision.BotUID.String(), UserId: a.subject.User,
-	})
+	}, a.notify)
 	finished := a.event(audit.CallFinished)
 	defer c.Trail.Later(ctx, finished)
 	if failure := apierr.As(err); failure != nil {

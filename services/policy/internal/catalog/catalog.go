@@ -7,15 +7,12 @@ package catalog
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
@@ -193,23 +190,4 @@ func (c *Client) Authorize(ctx context.Context, uid uuid.UUID, user string) (*ca
 		err = unavailable(err)
 	}
 	return nil, err
-}
-
-// Invoke calls a tool. Its error is always an *apierr.Error.
-func (c *Client) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest) (string, error) {
-	session := sha256.Sum256([]byte(req.GetBotUid() + req.GetUserId()))
-	ctx = metadata.AppendToOutgoingContext(ctx, sessionHeader, hex.EncodeToString(session[:8]))
-	var to peer.Peer
-	resp, err := c.peer.InvokeTool(ctx, req, grpc.Peer(&to))
-	if err == nil {
-		return resp.GetResultJson(), nil
-	}
-	if err = changeError(err, &to); errors.Is(err, ErrMaybeDone) {
-		what := "contact with the catalog was lost"
-		if ctx.Err() != nil {
-			what = "the caller gave up"
-		}
-		return "", apierr.CallOutcomeUnknown.Errorf("the tool may have run, so check before calling it again: %s in mid-call", what).Because(err)
-	}
-	return "", err
 }

@@ -84,15 +84,19 @@ func (h *holdings) readRestrictions(ctx context.Context, q *store.Queries, uids 
 
 func (h *holdings) serverUIDs() []uuid.UUID { return slices.Collect(maps.Keys(h.servers)) }
 
-// liveServers returns those on which a bot has a grant that has not expired.
-func (h *holdings) liveServers(bot store.Holder) []uuid.UUID {
-	live := map[uuid.UUID]bool{}
+// liveGrants returns a bot's unexpired grants, by server.
+func (h *holdings) liveGrants(bot store.Holder) map[uuid.UUID][]store.HeldGrant {
+	live := map[uuid.UUID][]store.HeldGrant{}
 	for _, g := range h.byBot[bot.UID] {
 		if !g.Expired {
-			live[g.ServerUID.UUID] = true
+			live[g.ServerUID.UUID] = append(live[g.ServerUID.UUID], g)
 		}
 	}
-	return slices.Collect(maps.Keys(live))
+	return live
+}
+
+func (h *holdings) liveServers(bot store.Holder) []uuid.UUID {
+	return slices.Collect(maps.Keys(h.liveGrants(bot)))
 }
 
 // caseOf returns the case for something other than a tool, and its grants.

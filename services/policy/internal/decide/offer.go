@@ -2,6 +2,10 @@ package decide
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -9,6 +13,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/toolref"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
@@ -20,17 +25,55 @@ type Offer struct {
 	// List is the server's whole list, which the bot must not be shown.
 	List  *catalog.List
 	Tools []*catalogv1.Tool
+	// Timed says that a condition reads the clock, so that Tools can change
+	// while nothing else does.
+	Timed bool
 }
 
-// Offers returns a bot's tools by server id. With a maxWait, stale servers are
-// refreshed first.
-func (d *Decider) Offers(ctx context.Context, s Subject, maxWait *time.Duration) ([]Offer, error) {
-	bot, h, err := d.toolGrants(ctx, s, "")
+// Offers are all of a bot's, by server id.
+type Offers []Offer
+
+// Etag stands for the tools and their definitions.
+func (offers Offers) Etag() string {
+	var text []byte
+	for _, offer := range offers {
+		for _, tool := range offer.Tools {
+			text = append(append(text, tool.GetServerId()...), tool.GetDigest()...)
+		}
+	}
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:16])
+}
+
+// Offers returns a bot's tools. With a maxWait, stale servers are refreshed first.
+func (d *Decider) Offers(ctx context.Context, s Subject, maxWait *time.Duration) (Offers, error) {
+	each, err := d.OffersFor(ctx, []Subject{s}, maxWait)
 	if err != nil {
 		return nil, err
 	}
+	return each[0].Offers, each[0].Refusal
+}
+
+// Answer is one bot's offers, or why it has none: it is suspended or gone.
+type Answer struct {
+	Offers  Offers
+	Refusal error
+}
+
+// OffersFor is Offers for many, in one read of each service.
+func (d *Decider) OffersFor(ctx context.Context, subjects []Subject, maxWait *time.Duration) ([]Answer, error) {
+	bots, h, err := d.toolGrants(ctx, subjects, "")
+	if err != nil {
+		return nil, err
+	}
+	var uids []uuid.UUID
+	for _, bot := range bots {
+		if !bot.Disabled {
+			uids = append(uids, h.liveServers(bot)...)
+		}
+	}
 	var lists catalog.Lists
-	if uids := h.liveServers(bot); maxWait != nil {
+	if maxWait != nil {
 		lists, err = d.catalog.Fresh(ctx, uids, *maxWait)
 	} else {
 		lists, err = d.catalog.Stored(ctx, uids)
@@ -38,48 +81,96 @@ func (d *Decider) Offers(ctx context.Context, s Subject, maxWait *time.Duration)
 	if err != nil {
 		return nil, err
 	}
+	answers := make([]Answer, len(subjects))
+	for i, s := range subjects {
+		var bot store.Holder
+		if bot, answers[i].Refusal = h.active(bots, s); answers[i].Refusal == nil {
+			answers[i].Offers = h.offers(bot, s.User, lists)
+		}
+	}
+	return answers, nil
+}
 
-	offers := make([]Offer, 0, len(lists))
-	for _, uid := range lists.Sorted() {
-		offer := Offer{List: lists[uid]}
-		for _, tool := range offer.List.Tools {
-			c, _ := h.toolCase(bot, uid, offer.List, tool.GetName())
-			c.User = s.User
-			if blockers, err := c.Blockers(); err != nil {
-				return nil, err
-			} else if len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
+func (h *holdings) offers(bot store.Holder, user string, lists catalog.Lists) (offers Offers) {
+	for uid, grants := range h.liveGrants(bot) {
+		list := lists[uid]
+		if list == nil {
+			continue
+		}
+		offer := Offer{List: list, Timed: slices.ContainsFunc(grants, func(g store.HeldGrant) bool {
+			return strings.Contains(g.Condition+g.ProfileCondition, "now")
+		})}
+		for _, tool := range covered(list, grants) {
+			c, _ := h.toolCase(bot, uid, list, tool.GetName())
+			c.User = user
+			// Only arguments can make it fail, and there are none.
+			if blockers, _ := c.Blockers(); len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
 				offer.Tools = append(offer.Tools, tool)
 			}
 		}
 		offers = append(offers, offer)
 	}
-	return offers, nil
+	slices.SortFunc(offers, func(a, b Offer) int { return strings.Compare(a.List.Server.GetId(), b.List.Server.GetId()) })
+	return offers
 }
 
-// toolGrants reads the mcp grants whose refs have a prefix, of a bot that is not suspended.
-func (d *Decider) toolGrants(ctx context.Context, s Subject, prefix string) (bot store.Holder, h *holdings, err error) {
-	err = d.store.Snapshot(ctx, func(q *store.Queries) (err error) {
-		if bot, err = q.Holder(ctx, store.KindBot, clean.Text(s.BotID)); err != nil {
-			return holder.OrNotFound(err, store.KindBot, s.BotID)
+// covered returns the tools that grants name. Both are in name order.
+func covered(list *catalog.List, grants []store.HeldGrant) (tools []*catalogv1.Tool) {
+	for _, g := range grants {
+		ref, _ := toolref.Parse(g.Ref)
+		if ref == ref.All() {
+			return list.Tools
 		}
-		h, err = readHoldings(ctx, q, store.HeldGrantsParams{HolderUids: []uuid.UUID{bot.UID}, Kind: store.KindMCP, Prefix: prefix})
+		if tool := list.Tool(ref.Name); tool != nil {
+			tools = append(tools, tool)
+		}
+	}
+	return slices.Compact(tools)
+}
+
+// toolGrants reads bots, by id, with those of their mcp grants whose refs have a prefix.
+func (d *Decider) toolGrants(ctx context.Context, subjects []Subject, prefix string) (bots map[string]store.Holder, h *holdings, err error) {
+	ids := make([]string, len(subjects))
+	for i, s := range subjects {
+		ids[i] = clean.Text(s.BotID)
+	}
+	bots = make(map[string]store.Holder, len(ids))
+	err = d.store.Snapshot(ctx, func(q *store.Queries) error {
+		rows, err := q.Bots(ctx, ids)
+		if err != nil {
+			return err
+		}
+		filter := store.HeldGrantsParams{Kind: store.KindMCP, Prefix: prefix}
+		for _, bot := range rows {
+			bots[bot.ID], filter.HolderUids = bot, append(filter.HolderUids, bot.UID)
+		}
+		h, err = readHoldings(ctx, q, filter)
 		return err
 	})
+	return bots, h, err
+}
+
+// active returns a subject's bot, unless it is gone or suspended.
+func (h *holdings) active(bots map[string]store.Holder, s Subject) (store.Holder, error) {
+	bot, ok := bots[s.BotID]
 	switch {
-	case err != nil:
-	case !s.is(bot.UID):
-		err = holder.NotFound(store.KindBot, s.BotID)
+	case !ok || !s.is(bot.UID):
+		return bot, holder.NotFound(store.KindBot, s.BotID)
 	case bot.Disabled:
 		c := h.newCase(bot, nil)
-		err = c.refusal(apierr.BotDisabled, "")
+		return bot, c.refusal(apierr.BotDisabled, "")
 	}
-	return bot, h, err
+	return bot, nil
 }
 
 // GrantedServer returns the uid of a server on which the bot holds an unexpired
 // grant. Without one it does not reveal whether the server exists.
 func (d *Decider) GrantedServer(ctx context.Context, s Subject, id string) (uuid.UUID, error) {
-	bot, h, err := d.toolGrants(ctx, s, clean.Text(id)+"/")
+	bots, h, err := d.toolGrants(ctx, []Subject{s}, clean.Text(id)+"/")
+	if err != nil {
+		return uuid.Nil, err
+	}
+	bot, err := h.active(bots, s)
 	if err != nil {
 		return uuid.Nil, err
 	}

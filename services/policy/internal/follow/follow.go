@@ -106,6 +106,9 @@ func (f *Follower) apply(ctx context.Context, q *store.Queries, event *catalogv1
 		return err
 	}
 
+	if err := q.TouchServer(ctx, uid); err != nil {
+		return err
+	}
 	records := []*audit.Event{{
 		Type: event.GetType(), Time: event.GetTime(), ServerId: server.ID, ServerUid: event.GetServerUid(), UserId: event.GetUserId(),
 		Message: strings.Join(event.GetFields(), ", "), Added: event.GetAdded(), Removed: event.GetRemoved(), Changed: event.GetChanged(),

@@ -13,7 +13,7 @@ import (
 )
 
 const botsHolding = `-- name: BotsHolding :many
-SELECT uid, kind, id, description, labels, disabled, revision, created_at FROM holders
+SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders
 WHERE holders.kind = 'bot' AND holders.id >= $1 AND uid IN (
     SELECT holder_uid FROM held_grants
     WHERE held_grants.kind = $2
@@ -56,6 +56,7 @@ func (q *Queries) BotsHolding(ctx context.Context, arg BotsHoldingParams) ([]Hol
 			&i.Disabled,
 			&i.Revision,
 			&i.CreatedAt,
+			&i.Generation,
 		); err != nil {
 			return nil, err
 		}

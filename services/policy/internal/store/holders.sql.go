@@ -11,6 +11,40 @@ import (
 	"github.com/google/uuid"
 )
 
+const bots = `-- name: Bots :many
+SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders WHERE kind = 'bot' AND id = ANY ($1::text[])
+`
+
+func (q *Queries) Bots(ctx context.Context, ids []string) ([]Holder, error) {
+	rows, err := q.db.Query(ctx, bots, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Holder
+	for rows.Next() {
+		var i Holder
+		if err := rows.Scan(
+			&i.UID,
+			&i.Kind,
+			&i.ID,
+			&i.Description,
+			&i.Labels,
+			&i.Disabled,
+			&i.Revision,
+			&i.CreatedAt,
+			&i.Generation,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const deleteHolder = `-- name: DeleteHolder :exec
 DELETE FROM holders WHERE uid = $1
 `
@@ -21,7 +55,7 @@ func (q *Queries) DeleteHolder(ctx context.Context, uid uuid.UUID) error {
 }
 
 const holder = `-- name: Holder :one
-SELECT uid, kind, id, description, labels, disabled, revision, created_at FROM holders WHERE kind = $1 AND id = $2
+SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders WHERE kind = $1 AND id = $2
 `
 
 func (q *Queries) Holder(ctx context.Context, kind string, iD string) (Holder, error) {
@@ -36,12 +70,13 @@ func (q *Queries) Holder(ctx context.Context, kind string, iD string) (Holder, e
 		&i.Disabled,
 		&i.Revision,
 		&i.CreatedAt,
+		&i.Generation,
 	)
 	return i, err
 }
 
 const holdersAfter = `-- name: HoldersAfter :many
-SELECT uid, kind, id, description, labels, disabled, revision, created_at FROM holders WHERE kind = $1 AND id > $2 ORDER BY id LIMIT $3
+SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders WHERE kind = $1 AND id > $2 ORDER BY id LIMIT $3
 `
 
 func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, maxRows int32) ([]Holder, error) {
@@ -62,6 +97,7 @@ func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, m
 			&i.Disabled,
 			&i.Revision,
 			&i.CreatedAt,
+			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -74,7 +110,7 @@ func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, m
 }
 
 const insertHolder = `-- name: InsertHolder :one
-INSERT INTO holders (kind, id, description, labels, disabled) VALUES ($1, $2, $3, $4, $5) RETURNING uid, kind, id, description, labels, disabled, revision, created_at
+INSERT INTO holders (kind, id, description, labels, disabled) VALUES ($1, $2, $3, $4, $5) RETURNING uid, kind, id, description, labels, disabled, revision, created_at, generation
 `
 
 type InsertHolderParams struct {
@@ -103,12 +139,13 @@ func (q *Queries) InsertHolder(ctx context.Context, arg InsertHolderParams) (Hol
 		&i.Disabled,
 		&i.Revision,
 		&i.CreatedAt,
+		&i.Generation,
 	)
 	return i, err
 }
 
 const lockHolder = `-- name: LockHolder :one
-SELECT uid, kind, id, description, labels, disabled, revision, created_at FROM holders WHERE kind = $1 AND id = $2 FOR UPDATE
+SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders WHERE kind = $1 AND id = $2 FOR UPDATE
 `
 
 func (q *Queries) LockHolder(ctx context.Context, kind string, iD string) (Holder, error) {
@@ -123,12 +160,13 @@ func (q *Queries) LockHolder(ctx context.Context, kind string, iD string) (Holde
 		&i.Disabled,
 		&i.Revision,
 		&i.CreatedAt,
+		&i.Generation,
 	)
 	return i, err
 }
 
 const lockHolders = `-- name: LockHolders :many
-SELECT uid, kind, id, description, labels, disabled, revision, created_at FROM holders
+SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders
 WHERE kind = 'bot' AND id = ANY ($1::text[]) OR kind = 'profile' AND id = ANY ($2::text[])
 ORDER BY uid FOR NO KEY UPDATE
 `
@@ -151,6 +189,7 @@ func (q *Queries) LockHolders(ctx context.Context, botIds []string, profileIds [
 			&i.Disabled,
 			&i.Revision,
 			&i.CreatedAt,
+			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -163,7 +202,7 @@ func (q *Queries) LockHolders(ctx context.Context, botIds []string, profileIds [
 }
 
 const updateHolder = `-- name: UpdateHolder :one
-UPDATE holders SET description = $2, labels = $3, disabled = $4, revision = revision + 1 WHERE uid = $1 RETURNING uid, kind, id, description, labels, disabled, revision, created_at
+UPDATE holders SET description = $2, labels = $3, disabled = $4, revision = revision + 1 WHERE uid = $1 RETURNING uid, kind, id, description, labels, disabled, revision, created_at, generation
 `
 
 type UpdateHolderParams struct {
@@ -190,6 +229,7 @@ func (q *Queries) UpdateHolder(ctx context.Context, arg UpdateHolderParams) (Hol
 		&i.Disabled,
 		&i.Revision,
 		&i.CreatedAt,
+		&i.Generation,
 	)
 	return i, err
 }

@@ -60,6 +60,7 @@ type Holder struct {
 	Disabled    bool
 	Revision    int64
 	CreatedAt   time.Time
+	Generation  int64
 }
 
 type NamedGrant struct {
@@ -85,4 +86,5 @@ type Server struct {
 	Quarantined      bool
 	QuarantineReason string
 	Removed          bool
+	Generation       int64
 }

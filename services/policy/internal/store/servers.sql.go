@@ -38,7 +38,7 @@ func (q *Queries) AddServers(ctx context.Context, arg AddServersParams) error {
 }
 
 const lockServerRows = `-- name: LockServerRows :many
-SELECT uid, id, review, quarantined, quarantine_reason, removed FROM servers WHERE uid = ANY ($1::uuid[]) ORDER BY uid FOR NO KEY UPDATE
+SELECT uid, id, review, quarantined, quarantine_reason, removed, generation FROM servers WHERE uid = ANY ($1::uuid[]) ORDER BY uid FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServerRows(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -57,6 +57,7 @@ func (q *Queries) LockServerRows(ctx context.Context, uids []uuid.UUID) ([]Serve
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,
+			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -80,7 +81,7 @@ func (q *Queries) MarkRemoved(ctx context.Context, uid uuid.UUID) error {
 }
 
 const servers = `-- name: Servers :many
-SELECT uid, id, review, quarantined, quarantine_reason, removed FROM servers WHERE uid = ANY ($1::uuid[])
+SELECT uid, id, review, quarantined, quarantine_reason, removed, generation FROM servers WHERE uid = ANY ($1::uuid[])
 `
 
 func (q *Queries) Servers(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -99,6 +100,7 @@ func (q *Queries) Servers(ctx context.Context, uids []uuid.UUID) ([]Server, erro
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,
+			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -129,7 +131,7 @@ func (q *Queries) SetReview(ctx context.Context, uID uuid.UUID, review bool) err
 }
 
 const unremovedServers = `-- name: UnremovedServers :many
-SELECT uid, id, review, quarantined, quarantine_reason, removed FROM servers WHERE id = $1 AND NOT removed
+SELECT uid, id, review, quarantined, quarantine_reason, removed, generation FROM servers WHERE id = $1 AND NOT removed
 `
 
 func (q *Queries) UnremovedServers(ctx context.Context, id string) ([]Server, error) {
@@ -148,6 +150,7 @@ func (q *Queries) UnremovedServers(ctx context.Context, id string) ([]Server, er
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,
+			&i.Generation,
 		); err != nil {
 			return nil, err
 		}

@@ -388,6 +388,150 @@ func (x *InvokeToolResponse) GetResultJson() string {
 	return ""
 }
 
+type StreamToolRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Call          *InvokeToolRequest     `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamToolRequest) Reset() {
+	*x = StreamToolRequest{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamToolRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamToolRequest) ProtoMessage() {}
+
+func (x *StreamToolRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamToolRequest.ProtoReflect.Descriptor instead.
+func (*StreamToolRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *StreamToolRequest) GetCall() *InvokeToolRequest {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+type StreamToolResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Event:
+	//
+	//	*StreamToolResponse_Progress
+	//	*StreamToolResponse_LogJson
+	//	*StreamToolResponse_ResultJson
+	Event         isStreamToolResponse_Event `protobuf_oneof:"event"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamToolResponse) Reset() {
+	*x = StreamToolResponse{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamToolResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamToolResponse) ProtoMessage() {}
+
+func (x *StreamToolResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamToolResponse.ProtoReflect.Descriptor instead.
+func (*StreamToolResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *StreamToolResponse) GetEvent() isStreamToolResponse_Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *StreamToolResponse) GetProgress() *Progress {
+	if x != nil {
+		if x, ok := x.Event.(*StreamToolResponse_Progress); ok {
+			return x.Progress
+		}
+	}
+	return nil
+}
+
+func (x *StreamToolResponse) GetLogJson() string {
+	if x != nil {
+		if x, ok := x.Event.(*StreamToolResponse_LogJson); ok {
+			return x.LogJson
+		}
+	}
+	return ""
+}
+
+func (x *StreamToolResponse) GetResultJson() string {
+	if x != nil {
+		if x, ok := x.Event.(*StreamToolResponse_ResultJson); ok {
+			return x.ResultJson
+		}
+	}
+	return ""
+}
+
+type isStreamToolResponse_Event interface {
+	isStreamToolResponse_Event()
+}
+
+type StreamToolResponse_Progress struct {
+	Progress *Progress `protobuf:"bytes,1,opt,name=progress,proto3,oneof"`
+}
+
+type StreamToolResponse_LogJson struct {
+	// The params of a notifications/message on the call's own HTTP response.
+	LogJson string `protobuf:"bytes,2,opt,name=log_json,json=logJson,proto3,oneof"`
+}
+
+type StreamToolResponse_ResultJson struct {
+	// The last message.
+	ResultJson string `protobuf:"bytes,3,opt,name=result_json,json=resultJson,proto3,oneof"`
+}
+
+func (*StreamToolResponse_Progress) isStreamToolResponse_Event() {}
+
+func (*StreamToolResponse_LogJson) isStreamToolResponse_Event() {}
+
+func (*StreamToolResponse_ResultJson) isStreamToolResponse_Event() {}
+
 type AuthorizeUserRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ServerUid     string                 `protobuf:"bytes,1,opt,name=server_uid,json=serverUid,proto3" json:"server_uid,omitempty"`
@@ -399,7 +543,7 @@ type AuthorizeUserRequest struct {
 
 func (x *AuthorizeUserRequest) Reset() {
 	*x = AuthorizeUserRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +555,7 @@ func (x *AuthorizeUserRequest) String() string {
 func (*AuthorizeUserRequest) ProtoMessage() {}
 
 func (x *AuthorizeUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +568,7 @@ func (x *AuthorizeUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuthorizeUserRequest.ProtoReflect.Descriptor instead.
 func (*AuthorizeUserRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{6}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AuthorizeUserRequest) GetServerUid() string {
@@ -458,7 +602,7 @@ type AuthorizeUserResponse struct {
 
 func (x *AuthorizeUserResponse) Reset() {
 	*x = AuthorizeUserResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +614,7 @@ func (x *AuthorizeUserResponse) String() string {
 func (*AuthorizeUserResponse) ProtoMessage() {}
 
 func (x *AuthorizeUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +627,7 @@ func (x *AuthorizeUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuthorizeUserResponse.ProtoReflect.Descriptor instead.
 func (*AuthorizeUserResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{7}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AuthorizeUserResponse) GetAuthorizationUrl() string {
@@ -510,7 +654,7 @@ type DeleteServerRequest struct {
 
 func (x *DeleteServerRequest) Reset() {
 	*x = DeleteServerRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +666,7 @@ func (x *DeleteServerRequest) String() string {
 func (*DeleteServerRequest) ProtoMessage() {}
 
 func (x *DeleteServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +679,7 @@ func (x *DeleteServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteServerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteServerRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{8}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *DeleteServerRequest) GetUid() string {
@@ -563,7 +707,7 @@ type DeleteServerResponse struct {
 
 func (x *DeleteServerResponse) Reset() {
 	*x = DeleteServerResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -575,7 +719,7 @@ func (x *DeleteServerResponse) String() string {
 func (*DeleteServerResponse) ProtoMessage() {}
 
 func (x *DeleteServerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -588,7 +732,7 @@ func (x *DeleteServerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteServerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteServerResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{9}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DeleteServerResponse) GetEvent() *Event {
@@ -608,7 +752,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +764,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +777,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{10}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListEventsRequest) GetAfter() string {
@@ -653,7 +797,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +809,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +822,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{11}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -698,7 +842,7 @@ type ResolveServersResponse_Server struct {
 
 func (x *ResolveServersResponse_Server) Reset() {
 	*x = ResolveServersResponse_Server{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +854,7 @@ func (x *ResolveServersResponse_Server) String() string {
 func (*ResolveServersResponse_Server) ProtoMessage() {}
 
 func (x *ResolveServersResponse_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +895,7 @@ type ReadListsRequest_Held struct {
 
 func (x *ReadListsRequest_Held) Reset() {
 	*x = ReadListsRequest_Held{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +907,7 @@ func (x *ReadListsRequest_Held) String() string {
 func (*ReadListsRequest_Held) ProtoMessage() {}
 
 func (x *ReadListsRequest_Held) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +977,15 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\auser_id\x18\x06 \x01(\tR\x06userId\"5\n" +
 	"\x12InvokeToolResponse\x12\x1f\n" +
 	"\vresult_json\x18\x01 \x01(\tR\n" +
-	"resultJson\"\x9a\x01\n" +
+	"resultJson\"W\n" +
+	"\x11StreamToolRequest\x12B\n" +
+	"\x04call\x18\x01 \x01(\v2&.toolcrib.catalog.v1.InvokeToolRequestB\x06\xbaH\x03\xc8\x01\x01R\x04call\"\x9a\x01\n" +
+	"\x12StreamToolResponse\x12;\n" +
+	"\bprogress\x18\x01 \x01(\v2\x1d.toolcrib.catalog.v1.ProgressH\x00R\bprogress\x12\x1b\n" +
+	"\blog_json\x18\x02 \x01(\tH\x00R\alogJson\x12!\n" +
+	"\vresult_json\x18\x03 \x01(\tH\x00R\n" +
+	"resultJsonB\a\n" +
+	"\x05event\"\x9a\x01\n" +
 	"\x14AuthorizeUserRequest\x12'\n" +
 	"\n" +
 	"server_uid\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\tserverUid\x12\x1f\n" +
@@ -851,7 +1003,7 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x11ListEventsRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\"H\n" +
 	"\x12ListEventsResponse\x122\n" +
-	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\x97\x05\n" +
+	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\x81\x06\n" +
 	"\vPeerService\x12r\n" +
 	"\x0eResolveServers\x12*.toolcrib.catalog.v1.ResolveServersRequest\x1a+.toolcrib.catalog.v1.ResolveServersResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12e\n" +
@@ -859,7 +1011,10 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x01\x040\x01\x12f\n" +
 	"\n" +
 	"InvokeTool\x12&.toolcrib.catalog.v1.InvokeToolRequest\x1a'.toolcrib.catalog.v1.InvokeToolResponse\"\a\xb2\xe1\x18\x03\n" +
-	"\x01\x04\x12o\n" +
+	"\x01\x04\x12h\n" +
+	"\n" +
+	"StreamTool\x12&.toolcrib.catalog.v1.StreamToolRequest\x1a'.toolcrib.catalog.v1.StreamToolResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x040\x01\x12o\n" +
 	"\rAuthorizeUser\x12).toolcrib.catalog.v1.AuthorizeUserRequest\x1a*.toolcrib.catalog.v1.AuthorizeUserResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12l\n" +
 	"\fDeleteServer\x12(.toolcrib.catalog.v1.DeleteServerRequest\x1a).toolcrib.catalog.v1.DeleteServerResponse\"\a\xb2\xe1\x18\x03\n" +
@@ -880,7 +1035,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP() []byte {
 	return file_toolcrib_catalog_v1_peer_service_proto_rawDescData
 }
 
-var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*ResolveServersRequest)(nil),         // 0: toolcrib.catalog.v1.ResolveServersRequest
 	(*ResolveServersResponse)(nil),        // 1: toolcrib.catalog.v1.ResolveServersResponse
@@ -888,51 +1043,58 @@ var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*ReadListsResponse)(nil),             // 3: toolcrib.catalog.v1.ReadListsResponse
 	(*InvokeToolRequest)(nil),             // 4: toolcrib.catalog.v1.InvokeToolRequest
 	(*InvokeToolResponse)(nil),            // 5: toolcrib.catalog.v1.InvokeToolResponse
-	(*AuthorizeUserRequest)(nil),          // 6: toolcrib.catalog.v1.AuthorizeUserRequest
-	(*AuthorizeUserResponse)(nil),         // 7: toolcrib.catalog.v1.AuthorizeUserResponse
-	(*DeleteServerRequest)(nil),           // 8: toolcrib.catalog.v1.DeleteServerRequest
-	(*DeleteServerResponse)(nil),          // 9: toolcrib.catalog.v1.DeleteServerResponse
-	(*ListEventsRequest)(nil),             // 10: toolcrib.catalog.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),            // 11: toolcrib.catalog.v1.ListEventsResponse
-	(*ResolveServersResponse_Server)(nil), // 12: toolcrib.catalog.v1.ResolveServersResponse.Server
-	nil,                                   // 13: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	(*ReadListsRequest_Held)(nil),         // 14: toolcrib.catalog.v1.ReadListsRequest.Held
-	(*durationpb.Duration)(nil),           // 15: google.protobuf.Duration
-	(*ServerStatus)(nil),                  // 16: toolcrib.catalog.v1.ServerStatus
-	(*Tool)(nil),                          // 17: toolcrib.catalog.v1.Tool
-	(*Actor)(nil),                         // 18: toolcrib.catalog.v1.Actor
-	(*timestamppb.Timestamp)(nil),         // 19: google.protobuf.Timestamp
-	(*Event)(nil),                         // 20: toolcrib.catalog.v1.Event
+	(*StreamToolRequest)(nil),             // 6: toolcrib.catalog.v1.StreamToolRequest
+	(*StreamToolResponse)(nil),            // 7: toolcrib.catalog.v1.StreamToolResponse
+	(*AuthorizeUserRequest)(nil),          // 8: toolcrib.catalog.v1.AuthorizeUserRequest
+	(*AuthorizeUserResponse)(nil),         // 9: toolcrib.catalog.v1.AuthorizeUserResponse
+	(*DeleteServerRequest)(nil),           // 10: toolcrib.catalog.v1.DeleteServerRequest
+	(*DeleteServerResponse)(nil),          // 11: toolcrib.catalog.v1.DeleteServerResponse
+	(*ListEventsRequest)(nil),             // 12: toolcrib.catalog.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),            // 13: toolcrib.catalog.v1.ListEventsResponse
+	(*ResolveServersResponse_Server)(nil), // 14: toolcrib.catalog.v1.ResolveServersResponse.Server
+	nil,                                   // 15: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	(*ReadListsRequest_Held)(nil),         // 16: toolcrib.catalog.v1.ReadListsRequest.Held
+	(*durationpb.Duration)(nil),           // 17: google.protobuf.Duration
+	(*ServerStatus)(nil),                  // 18: toolcrib.catalog.v1.ServerStatus
+	(*Tool)(nil),                          // 19: toolcrib.catalog.v1.Tool
+	(*Progress)(nil),                      // 20: toolcrib.catalog.v1.Progress
+	(*Actor)(nil),                         // 21: toolcrib.catalog.v1.Actor
+	(*timestamppb.Timestamp)(nil),         // 22: google.protobuf.Timestamp
+	(*Event)(nil),                         // 23: toolcrib.catalog.v1.Event
 }
 var file_toolcrib_catalog_v1_peer_service_proto_depIdxs = []int32{
-	12, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
-	13, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	14, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
-	15, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
-	16, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
-	17, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
-	18, // 6: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	19, // 7: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
-	18, // 8: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	20, // 9: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
-	20, // 10: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
-	0,  // 11: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
-	2,  // 12: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
-	4,  // 13: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
-	6,  // 14: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
-	8,  // 15: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
-	10, // 16: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
-	1,  // 17: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
-	3,  // 18: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
-	5,  // 19: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
-	7,  // 20: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
-	9,  // 21: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
-	11, // 22: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
-	17, // [17:23] is the sub-list for method output_type
-	11, // [11:17] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	14, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
+	15, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	16, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
+	17, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
+	18, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
+	19, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	4,  // 6: toolcrib.catalog.v1.StreamToolRequest.call:type_name -> toolcrib.catalog.v1.InvokeToolRequest
+	20, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
+	21, // 8: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	22, // 9: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
+	21, // 10: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	23, // 11: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
+	23, // 12: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
+	0,  // 13: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
+	2,  // 14: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
+	4,  // 15: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
+	6,  // 16: toolcrib.catalog.v1.PeerService.StreamTool:input_type -> toolcrib.catalog.v1.StreamToolRequest
+	8,  // 17: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
+	10, // 18: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
+	12, // 19: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
+	1,  // 20: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
+	3,  // 21: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
+	5,  // 22: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
+	7,  // 23: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
+	9,  // 24: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
+	11, // 25: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
+	13, // 26: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
+	20, // [20:27] is the sub-list for method output_type
+	13, // [13:20] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_catalog_v1_peer_service_proto_init() }
@@ -943,13 +1105,18 @@ func file_toolcrib_catalog_v1_peer_service_proto_init() {
 	file_toolcrib_catalog_v1_event_proto_init()
 	file_toolcrib_catalog_v1_server_proto_init()
 	file_toolcrib_catalog_v1_tool_proto_init()
+	file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7].OneofWrappers = []any{
+		(*StreamToolResponse_Progress)(nil),
+		(*StreamToolResponse_LogJson)(nil),
+		(*StreamToolResponse_ResultJson)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_catalog_v1_peer_service_proto_rawDesc), len(file_toolcrib_catalog_v1_peer_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -22,6 +22,7 @@ const (
 	PeerService_ResolveServers_FullMethodName = "/toolcrib.catalog.v1.PeerService/ResolveServers"
 	PeerService_ReadLists_FullMethodName      = "/toolcrib.catalog.v1.PeerService/ReadLists"
 	PeerService_InvokeTool_FullMethodName     = "/toolcrib.catalog.v1.PeerService/InvokeTool"
+	PeerService_StreamTool_FullMethodName     = "/toolcrib.catalog.v1.PeerService/StreamTool"
 	PeerService_AuthorizeUser_FullMethodName  = "/toolcrib.catalog.v1.PeerService/AuthorizeUser"
 	PeerService_DeleteServer_FullMethodName   = "/toolcrib.catalog.v1.PeerService/DeleteServer"
 	PeerService_ListEvents_FullMethodName     = "/toolcrib.catalog.v1.PeerService/ListEvents"
@@ -42,6 +43,8 @@ type PeerServiceClient interface {
 	// Calls a tool, at most once. It refuses, before sending anything, if the
 	// digest is not the stored one.
 	InvokeTool(ctx context.Context, in *InvokeToolRequest, opts ...grpc.CallOption) (*InvokeToolResponse, error)
+	// InvokeTool, with what the server says along the way.
+	StreamTool(ctx context.Context, in *StreamToolRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamToolResponse], error)
 	// CredentialService.StartAuthorization for a user, whose bot policy has vetted.
 	AuthorizeUser(ctx context.Context, in *AuthorizeUserRequest, opts ...grpc.CallOption) (*AuthorizeUserResponse, error)
 	// Deletes a server with its tools and credentials and appends server.deleted, in
@@ -98,6 +101,25 @@ func (c *peerServiceClient) InvokeTool(ctx context.Context, in *InvokeToolReques
 	return out, nil
 }
 
+func (c *peerServiceClient) StreamTool(ctx context.Context, in *StreamToolRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamToolResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &PeerService_ServiceDesc.Streams[1], PeerService_StreamTool_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[StreamToolRequest, StreamToolResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_StreamToolClient = grpc.ServerStreamingClient[StreamToolResponse]
+
 func (c *peerServiceClient) AuthorizeUser(ctx context.Context, in *AuthorizeUserRequest, opts ...grpc.CallOption) (*AuthorizeUserResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AuthorizeUserResponse)
@@ -143,6 +165,8 @@ type PeerServiceServer interface {
 	// Calls a tool, at most once. It refuses, before sending anything, if the
 	// digest is not the stored one.
 	InvokeTool(context.Context, *InvokeToolRequest) (*InvokeToolResponse, error)
+	// InvokeTool, with what the server says along the way.
+	StreamTool(*StreamToolRequest, grpc.ServerStreamingServer[StreamToolResponse]) error
 	// CredentialService.StartAuthorization for a user, whose bot policy has vetted.
 	AuthorizeUser(context.Context, *AuthorizeUserRequest) (*AuthorizeUserResponse, error)
 	// Deletes a server with its tools and credentials and appends server.deleted, in
@@ -168,6 +192,9 @@ func (UnimplementedPeerServiceServer) ReadLists(*ReadListsRequest, grpc.ServerSt
 }
 func (UnimplementedPeerServiceServer) InvokeTool(context.Context, *InvokeToolRequest) (*InvokeToolResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method InvokeTool not implemented")
+}
+func (UnimplementedPeerServiceServer) StreamTool(*StreamToolRequest, grpc.ServerStreamingServer[StreamToolResponse]) error {
+	return status.Error(codes.Unimplemented, "method StreamTool not implemented")
 }
 func (UnimplementedPeerServiceServer) AuthorizeUser(context.Context, *AuthorizeUserRequest) (*AuthorizeUserResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method AuthorizeUser not implemented")
@@ -245,6 +272,17 @@ func _PeerService_InvokeTool_Handler(srv interface{}, ctx context.Context, dec f
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _PeerService_StreamTool_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(StreamToolRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(PeerServiceServer).StreamTool(m, &grpc.GenericServerStream[StreamToolRequest, StreamToolResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_StreamToolServer = grpc.ServerStreamingServer[StreamToolResponse]
 
 func _PeerService_AuthorizeUser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AuthorizeUserRequest)
@@ -332,6 +370,11 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "ReadLists",
 			Handler:       _PeerService_ReadLists_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "StreamTool",
+			Handler:       _PeerService_StreamTool_Handler,
 			ServerStreams: true,
 		},
 	},

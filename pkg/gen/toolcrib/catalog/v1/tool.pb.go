@@ -195,6 +195,68 @@ func (x *Tool) GetEffect() Effect {
 	return Effect_EFFECT_UNSPECIFIED
 }
 
+// Progress is a server's report on a call under way.
+type Progress struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Progress float64                `protobuf:"fixed64,1,opt,name=progress,proto3" json:"progress,omitempty"`
+	// Zero if the server did not say.
+	Total         float64 `protobuf:"fixed64,2,opt,name=total,proto3" json:"total,omitempty"`
+	Message       string  `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_toolcrib_catalog_v1_tool_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_tool_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_tool_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Progress) GetProgress() float64 {
+	if x != nil {
+		return x.Progress
+	}
+	return 0
+}
+
+func (x *Progress) GetTotal() float64 {
+	if x != nil {
+		return x.Total
+	}
+	return 0
+}
+
+func (x *Progress) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 var File_toolcrib_catalog_v1_tool_proto protoreflect.FileDescriptor
 
 const file_toolcrib_catalog_v1_tool_proto_rawDesc = "" +
@@ -209,7 +271,11 @@ const file_toolcrib_catalog_v1_tool_proto_rawDesc = "" +
 	"\x11input_schema_json\x18\x06 \x01(\tR\x0finputSchemaJson\x12'\n" +
 	"\x0fdefinition_json\x18\a \x01(\tR\x0edefinitionJson\x12\x16\n" +
 	"\x06digest\x18\b \x01(\tR\x06digest\x123\n" +
-	"\x06effect\x18\t \x01(\x0e2\x1b.toolcrib.catalog.v1.EffectR\x06effect*[\n" +
+	"\x06effect\x18\t \x01(\x0e2\x1b.toolcrib.catalog.v1.EffectR\x06effect\"V\n" +
+	"\bProgress\x12\x1a\n" +
+	"\bprogress\x18\x01 \x01(\x01R\bprogress\x12\x14\n" +
+	"\x05total\x18\x02 \x01(\x01R\x05total\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage*[\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vEFFECT_READ\x10\x01\x12\x10\n" +
@@ -229,10 +295,11 @@ func file_toolcrib_catalog_v1_tool_proto_rawDescGZIP() []byte {
 }
 
 var file_toolcrib_catalog_v1_tool_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_toolcrib_catalog_v1_tool_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_toolcrib_catalog_v1_tool_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_toolcrib_catalog_v1_tool_proto_goTypes = []any{
-	(Effect)(0),  // 0: toolcrib.catalog.v1.Effect
-	(*Tool)(nil), // 1: toolcrib.catalog.v1.Tool
+	(Effect)(0),      // 0: toolcrib.catalog.v1.Effect
+	(*Tool)(nil),     // 1: toolcrib.catalog.v1.Tool
+	(*Progress)(nil), // 2: toolcrib.catalog.v1.Progress
 }
 var file_toolcrib_catalog_v1_tool_proto_depIdxs = []int32{
 	0, // 0: toolcrib.catalog.v1.Tool.effect:type_name -> toolcrib.catalog.v1.Effect
@@ -254,7 +321,7 @@ func file_toolcrib_catalog_v1_tool_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_catalog_v1_tool_proto_rawDesc), len(file_toolcrib_catalog_v1_tool_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

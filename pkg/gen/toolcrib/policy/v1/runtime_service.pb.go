@@ -37,7 +37,9 @@ type ListToolsRequest struct {
 	// Default and most: 1,000. A page is also cut to fit 4 MiB.
 	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's next_page_token, sent with the same filters.
-	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// An earlier etag. If it is still current, the response has no tools.
+	IfNoneMatch   string `protobuf:"bytes,6,opt,name=if_none_match,json=ifNoneMatch,proto3" json:"if_none_match,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -107,6 +109,13 @@ func (x *ListToolsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListToolsRequest) GetIfNoneMatch() string {
+	if x != nil {
+		return x.IfNoneMatch
+	}
+	return ""
+}
+
 type ListToolsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tools []*v1.Tool             `protobuf:"bytes,1,rep,name=tools,proto3" json:"tools,omitempty"`
@@ -114,6 +123,14 @@ type ListToolsResponse struct {
 	Servers []*v1.ServerStatus `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// On the first page: short text for a system prompt, about what the bot holds
+	// on each server. None of it is a server's own wording, beyond tool aliases.
+	Guidance string `protobuf:"bytes,4,opt,name=guidance,proto3" json:"guidance,omitempty"`
+	// Stands for all of the bot's tools and their definitions, on every page. It
+	// does not cover guidance or servers.
+	Etag string `protobuf:"bytes,5,opt,name=etag,proto3" json:"etag,omitempty"`
+	// if_none_match is current. guidance and servers are still sent.
+	NotModified   bool `protobuf:"varint,6,opt,name=not_modified,json=notModified,proto3" json:"not_modified,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +184,27 @@ func (x *ListToolsResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListToolsResponse) GetGuidance() string {
+	if x != nil {
+		return x.Guidance
+	}
+	return ""
+}
+
+func (x *ListToolsResponse) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *ListToolsResponse) GetNotModified() bool {
+	if x != nil {
+		return x.NotModified
+	}
+	return false
 }
 
 type CheckRequest struct {
@@ -503,6 +541,449 @@ func (x *CallToolResponse) GetCallId() string {
 	return ""
 }
 
+// StreamCallRequest has the fields of CallToolRequest.
+type StreamCallRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	BotId          string                 `protobuf:"bytes,1,opt,name=bot_id,json=botId,proto3" json:"bot_id,omitempty"`
+	UserId         string                 `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Tool           string                 `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
+	Arguments      *structpb.Struct       `protobuf:"bytes,4,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	ArgumentsJson  string                 `protobuf:"bytes,5,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
+	RequestId      string                 `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	ExpectedDigest string                 `protobuf:"bytes,7,opt,name=expected_digest,json=expectedDigest,proto3" json:"expected_digest,omitempty"`
+	MaxResultBytes int32                  `protobuf:"varint,8,opt,name=max_result_bytes,json=maxResultBytes,proto3" json:"max_result_bytes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *StreamCallRequest) Reset() {
+	*x = StreamCallRequest{}
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamCallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamCallRequest) ProtoMessage() {}
+
+func (x *StreamCallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamCallRequest.ProtoReflect.Descriptor instead.
+func (*StreamCallRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *StreamCallRequest) GetBotId() string {
+	if x != nil {
+		return x.BotId
+	}
+	return ""
+}
+
+func (x *StreamCallRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *StreamCallRequest) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *StreamCallRequest) GetArguments() *structpb.Struct {
+	if x != nil {
+		return x.Arguments
+	}
+	return nil
+}
+
+func (x *StreamCallRequest) GetArgumentsJson() string {
+	if x != nil {
+		return x.ArgumentsJson
+	}
+	return ""
+}
+
+func (x *StreamCallRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *StreamCallRequest) GetExpectedDigest() string {
+	if x != nil {
+		return x.ExpectedDigest
+	}
+	return ""
+}
+
+func (x *StreamCallRequest) GetMaxResultBytes() int32 {
+	if x != nil {
+		return x.MaxResultBytes
+	}
+	return 0
+}
+
+type StreamCallResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Event:
+	//
+	//	*StreamCallResponse_Progress
+	//	*StreamCallResponse_Result
+	Event         isStreamCallResponse_Event `protobuf_oneof:"event"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StreamCallResponse) Reset() {
+	*x = StreamCallResponse{}
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StreamCallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StreamCallResponse) ProtoMessage() {}
+
+func (x *StreamCallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StreamCallResponse.ProtoReflect.Descriptor instead.
+func (*StreamCallResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *StreamCallResponse) GetEvent() isStreamCallResponse_Event {
+	if x != nil {
+		return x.Event
+	}
+	return nil
+}
+
+func (x *StreamCallResponse) GetProgress() *v1.Progress {
+	if x != nil {
+		if x, ok := x.Event.(*StreamCallResponse_Progress); ok {
+			return x.Progress
+		}
+	}
+	return nil
+}
+
+func (x *StreamCallResponse) GetResult() *CallToolResponse {
+	if x != nil {
+		if x, ok := x.Event.(*StreamCallResponse_Result); ok {
+			return x.Result
+		}
+	}
+	return nil
+}
+
+type isStreamCallResponse_Event interface {
+	isStreamCallResponse_Event()
+}
+
+type StreamCallResponse_Progress struct {
+	// Reports may be dropped if the stream is read slowly.
+	Progress *v1.Progress `protobuf:"bytes,1,opt,name=progress,proto3,oneof"`
+}
+
+type StreamCallResponse_Result struct {
+	// The last message.
+	Result *CallToolResponse `protobuf:"bytes,2,opt,name=result,proto3,oneof"`
+}
+
+func (*StreamCallResponse_Progress) isStreamCallResponse_Event() {}
+
+func (*StreamCallResponse_Result) isStreamCallResponse_Event() {}
+
+type SearchToolsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	BotId  string                 `protobuf:"bytes,1,opt,name=bot_id,json=botId,proto3" json:"bot_id,omitempty"`
+	UserId string                 `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// Words, or a tool's name, ref or alias.
+	Query string `protobuf:"bytes,3,opt,name=query,proto3" json:"query,omitempty"`
+	// Default: 10. Most: 1,000. A page is also cut to fit 4 MiB.
+	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The previous page's next_page_token, sent with the same query.
+	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SearchToolsRequest) Reset() {
+	*x = SearchToolsRequest{}
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchToolsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchToolsRequest) ProtoMessage() {}
+
+func (x *SearchToolsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchToolsRequest.ProtoReflect.Descriptor instead.
+func (*SearchToolsRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *SearchToolsRequest) GetBotId() string {
+	if x != nil {
+		return x.BotId
+	}
+	return ""
+}
+
+func (x *SearchToolsRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *SearchToolsRequest) GetQuery() string {
+	if x != nil {
+		return x.Query
+	}
+	return ""
+}
+
+func (x *SearchToolsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *SearchToolsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type SearchToolsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Best first. A tool that shares no word with the query is left out.
+	Tools []*v1.Tool `protobuf:"bytes,1,rep,name=tools,proto3" json:"tools,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// Granted servers that are degraded or have never been listed, so that the
+	// search may have missed tools of theirs.
+	UnsureServerIds []string `protobuf:"bytes,3,rep,name=unsure_server_ids,json=unsureServerIds,proto3" json:"unsure_server_ids,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SearchToolsResponse) Reset() {
+	*x = SearchToolsResponse{}
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SearchToolsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SearchToolsResponse) ProtoMessage() {}
+
+func (x *SearchToolsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SearchToolsResponse.ProtoReflect.Descriptor instead.
+func (*SearchToolsResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SearchToolsResponse) GetTools() []*v1.Tool {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *SearchToolsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *SearchToolsResponse) GetUnsureServerIds() []string {
+	if x != nil {
+		return x.UnsureServerIds
+	}
+	return nil
+}
+
+type WatchToolsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A bot's own token may leave this empty. Each must exist to begin with.
+	BotIds        []string `protobuf:"bytes,1,rep,name=bot_ids,json=botIds,proto3" json:"bot_ids,omitempty"`
+	UserId        string   `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchToolsRequest) Reset() {
+	*x = WatchToolsRequest{}
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchToolsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchToolsRequest) ProtoMessage() {}
+
+func (x *WatchToolsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchToolsRequest.ProtoReflect.Descriptor instead.
+func (*WatchToolsRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WatchToolsRequest) GetBotIds() []string {
+	if x != nil {
+		return x.BotIds
+	}
+	return nil
+}
+
+func (x *WatchToolsRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+type WatchToolsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	BotId string                 `protobuf:"bytes,1,opt,name=bot_id,json=botId,proto3" json:"bot_id,omitempty"`
+	// The etag that ListTools gives. Empty if there is a reason.
+	Etag string `protobuf:"bytes,2,opt,name=etag,proto3" json:"etag,omitempty"`
+	// "BOT_DISABLED" or "BOT_NOT_FOUND", if ListTools would now fail with it.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchToolsResponse) Reset() {
+	*x = WatchToolsResponse{}
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchToolsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchToolsResponse) ProtoMessage() {}
+
+func (x *WatchToolsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchToolsResponse.ProtoReflect.Descriptor instead.
+func (*WatchToolsResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *WatchToolsResponse) GetBotId() string {
+	if x != nil {
+		return x.BotId
+	}
+	return ""
+}
+
+func (x *WatchToolsResponse) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
+func (x *WatchToolsResponse) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type StartAuthorizationRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	BotId         string                 `protobuf:"bytes,1,opt,name=bot_id,json=botId,proto3" json:"bot_id,omitempty"`
@@ -514,7 +995,7 @@ type StartAuthorizationRequest struct {
 
 func (x *StartAuthorizationRequest) Reset() {
 	*x = StartAuthorizationRequest{}
-	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[6]
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -526,7 +1007,7 @@ func (x *StartAuthorizationRequest) String() string {
 func (*StartAuthorizationRequest) ProtoMessage() {}
 
 func (x *StartAuthorizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[6]
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -539,7 +1020,7 @@ func (x *StartAuthorizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartAuthorizationRequest.ProtoReflect.Descriptor instead.
 func (*StartAuthorizationRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{6}
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StartAuthorizationRequest) GetBotId() string {
@@ -575,7 +1056,7 @@ type StartAuthorizationResponse struct {
 
 func (x *StartAuthorizationResponse) Reset() {
 	*x = StartAuthorizationResponse{}
-	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[7]
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -587,7 +1068,7 @@ func (x *StartAuthorizationResponse) String() string {
 func (*StartAuthorizationResponse) ProtoMessage() {}
 
 func (x *StartAuthorizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[7]
+	mi := &file_toolcrib_policy_v1_runtime_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -600,7 +1081,7 @@ func (x *StartAuthorizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartAuthorizationResponse.ProtoReflect.Descriptor instead.
 func (*StartAuthorizationResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{7}
+	return file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *StartAuthorizationResponse) GetAuthorizationUrl() string {
@@ -621,7 +1102,7 @@ var File_toolcrib_policy_v1_runtime_service_proto protoreflect.FileDescriptor
 
 const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\n" +
-	"(toolcrib/policy/v1/runtime_service.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x1etoolcrib/policy/v1/grant.proto\x1a\x18toolcrib/v1/access.proto\"\xe0\x01\n" +
+	"(toolcrib/policy/v1/runtime_service.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x1etoolcrib/policy/v1/grant.proto\x1a\x18toolcrib/v1/access.proto\"\x8e\x02\n" +
 	"\x10ListToolsRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12!\n" +
 	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\x12C\n" +
@@ -629,11 +1110,15 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\xaa\x01\a\"\x03\b\xd8\x042\x00R\amaxWait\x12$\n" +
 	"\tpage_size\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x05 \x01(\tR\tpageToken\"\xa9\x01\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12,\n" +
+	"\rif_none_match\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\vifNoneMatch\"\xfc\x01\n" +
 	"\x11ListToolsResponse\x12/\n" +
 	"\x05tools\x18\x01 \x03(\v2\x19.toolcrib.catalog.v1.ToolR\x05tools\x12;\n" +
 	"\aservers\x18\x02 \x03(\v2!.toolcrib.catalog.v1.ServerStatusR\aservers\x12&\n" +
-	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\xd5\x01\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x12\x1a\n" +
+	"\bguidance\x18\x04 \x01(\tR\bguidance\x12\x12\n" +
+	"\x04etag\x18\x05 \x01(\tR\x04etag\x12!\n" +
+	"\fnot_modified\x18\x06 \x01(\bR\vnotModified\"\xd5\x01\n" +
 	"\fCheckRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12!\n" +
 	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\x12;\n" +
@@ -662,7 +1147,41 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
 	"\bis_error\x18\x03 \x01(\bR\aisError\x12\x1c\n" +
 	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x12\x17\n" +
-	"\acall_id\x18\x05 \x01(\tR\x06callId\"\x8c\x01\n" +
+	"\acall_id\x18\x05 \x01(\tR\x06callId\"\x87\x03\n" +
+	"\x11StreamCallRequest\x12\x1f\n" +
+	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12!\n" +
+	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\x12\x1f\n" +
+	"\x04tool\x18\x03 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\bR\x04tool\x125\n" +
+	"\targuments\x18\x04 \x01(\v2\x17.google.protobuf.StructR\targuments\x12%\n" +
+	"\x0earguments_json\x18\x05 \x01(\tR\rargumentsJson\x12'\n" +
+	"\n" +
+	"request_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\trequestId\x121\n" +
+	"\x0fexpected_digest\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x0eexpectedDigest\x121\n" +
+	"\x10max_result_bytes\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x0emaxResultBytes: \xbaH\x1d\"\x1b\n" +
+	"\targuments\n" +
+	"\x0earguments_json\"\x9a\x01\n" +
+	"\x12StreamCallResponse\x12;\n" +
+	"\bprogress\x18\x01 \x01(\v2\x1d.toolcrib.catalog.v1.ProgressH\x00R\bprogress\x12>\n" +
+	"\x06result\x18\x02 \x01(\v2$.toolcrib.policy.v1.CallToolResponseH\x00R\x06resultB\a\n" +
+	"\x05event\"\xc0\x01\n" +
+	"\x12SearchToolsRequest\x12\x1f\n" +
+	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12!\n" +
+	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\x12!\n" +
+	"\x05query\x18\x03 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80 R\x05query\x12$\n" +
+	"\tpage_size\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\"\x9a\x01\n" +
+	"\x13SearchToolsResponse\x12/\n" +
+	"\x05tools\x18\x01 \x03(\v2\x19.toolcrib.catalog.v1.ToolR\x05tools\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12*\n" +
+	"\x11unsure_server_ids\x18\x03 \x03(\tR\x0funsureServerIds\"c\n" +
+	"\x11WatchToolsRequest\x12+\n" +
+	"\abot_ids\x18\x01 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\xe8\a\"\ar\x05\x10\x01(\x80\x02R\x06botIds\x12!\n" +
+	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\"W\n" +
+	"\x12WatchToolsResponse\x12\x15\n" +
+	"\x06bot_id\x18\x01 \x01(\tR\x05botId\x12\x12\n" +
+	"\x04etag\x18\x02 \x01(\tR\x04etag\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x8c\x01\n" +
 	"\x19StartAuthorizationRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12$\n" +
 	"\auser_id\x18\x02 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\x02R\x06userId\x12(\n" +
@@ -670,14 +1189,22 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\x1aStartAuthorizationResponse\x12+\n" +
 	"\x11authorization_url\x18\x01 \x01(\tR\x10authorizationUrl\x12;\n" +
 	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime2\xb0\x03\n" +
+	"expireTime2\xef\x05\n" +
 	"\x0eRuntimeService\x12c\n" +
 	"\tListTools\x12$.toolcrib.policy.v1.ListToolsRequest\x1a%.toolcrib.policy.v1.ListToolsResponse\"\t\xb2\xe1\x18\x05\n" +
 	"\x03\x01\x03\x05\x12W\n" +
 	"\x05Check\x12 .toolcrib.policy.v1.CheckRequest\x1a!.toolcrib.policy.v1.CheckResponse\"\t\xb2\xe1\x18\x05\n" +
 	"\x03\x01\x03\x05\x12`\n" +
 	"\bCallTool\x12#.toolcrib.policy.v1.CallToolRequest\x1a$.toolcrib.policy.v1.CallToolResponse\"\t\xb2\xe1\x18\x05\n" +
-	"\x03\x01\x03\x05\x12~\n" +
+	"\x03\x01\x03\x05\x12h\n" +
+	"\n" +
+	"StreamCall\x12%.toolcrib.policy.v1.StreamCallRequest\x1a&.toolcrib.policy.v1.StreamCallResponse\"\t\xb2\xe1\x18\x05\n" +
+	"\x03\x01\x03\x050\x01\x12i\n" +
+	"\vSearchTools\x12&.toolcrib.policy.v1.SearchToolsRequest\x1a'.toolcrib.policy.v1.SearchToolsResponse\"\t\xb2\xe1\x18\x05\n" +
+	"\x03\x01\x03\x05\x12h\n" +
+	"\n" +
+	"WatchTools\x12%.toolcrib.policy.v1.WatchToolsRequest\x1a&.toolcrib.policy.v1.WatchToolsResponse\"\t\xb2\xe1\x18\x05\n" +
+	"\x03\x01\x03\x050\x01\x12~\n" +
 	"\x12StartAuthorization\x12-.toolcrib.policy.v1.StartAuthorizationRequest\x1a..toolcrib.policy.v1.StartAuthorizationResponse\"\t\xb2\xe1\x18\x05\n" +
 	"\x03\x01\x03\x05BBZ@github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1;policyv1b\x06proto3"
 
@@ -693,7 +1220,7 @@ func file_toolcrib_policy_v1_runtime_service_proto_rawDescGZIP() []byte {
 	return file_toolcrib_policy_v1_runtime_service_proto_rawDescData
 }
 
-var file_toolcrib_policy_v1_runtime_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_toolcrib_policy_v1_runtime_service_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_toolcrib_policy_v1_runtime_service_proto_goTypes = []any{
 	(*ListToolsRequest)(nil),           // 0: toolcrib.policy.v1.ListToolsRequest
 	(*ListToolsResponse)(nil),          // 1: toolcrib.policy.v1.ListToolsResponse
@@ -701,35 +1228,52 @@ var file_toolcrib_policy_v1_runtime_service_proto_goTypes = []any{
 	(*CheckResponse)(nil),              // 3: toolcrib.policy.v1.CheckResponse
 	(*CallToolRequest)(nil),            // 4: toolcrib.policy.v1.CallToolRequest
 	(*CallToolResponse)(nil),           // 5: toolcrib.policy.v1.CallToolResponse
-	(*StartAuthorizationRequest)(nil),  // 6: toolcrib.policy.v1.StartAuthorizationRequest
-	(*StartAuthorizationResponse)(nil), // 7: toolcrib.policy.v1.StartAuthorizationResponse
-	(*durationpb.Duration)(nil),        // 8: google.protobuf.Duration
-	(*v1.Tool)(nil),                    // 9: toolcrib.catalog.v1.Tool
-	(*v1.ServerStatus)(nil),            // 10: toolcrib.catalog.v1.ServerStatus
-	(GrantKind)(0),                     // 11: toolcrib.policy.v1.GrantKind
-	(*structpb.Struct)(nil),            // 12: google.protobuf.Struct
-	(*timestamppb.Timestamp)(nil),      // 13: google.protobuf.Timestamp
+	(*StreamCallRequest)(nil),          // 6: toolcrib.policy.v1.StreamCallRequest
+	(*StreamCallResponse)(nil),         // 7: toolcrib.policy.v1.StreamCallResponse
+	(*SearchToolsRequest)(nil),         // 8: toolcrib.policy.v1.SearchToolsRequest
+	(*SearchToolsResponse)(nil),        // 9: toolcrib.policy.v1.SearchToolsResponse
+	(*WatchToolsRequest)(nil),          // 10: toolcrib.policy.v1.WatchToolsRequest
+	(*WatchToolsResponse)(nil),         // 11: toolcrib.policy.v1.WatchToolsResponse
+	(*StartAuthorizationRequest)(nil),  // 12: toolcrib.policy.v1.StartAuthorizationRequest
+	(*StartAuthorizationResponse)(nil), // 13: toolcrib.policy.v1.StartAuthorizationResponse
+	(*durationpb.Duration)(nil),        // 14: google.protobuf.Duration
+	(*v1.Tool)(nil),                    // 15: toolcrib.catalog.v1.Tool
+	(*v1.ServerStatus)(nil),            // 16: toolcrib.catalog.v1.ServerStatus
+	(GrantKind)(0),                     // 17: toolcrib.policy.v1.GrantKind
+	(*structpb.Struct)(nil),            // 18: google.protobuf.Struct
+	(*v1.Progress)(nil),                // 19: toolcrib.catalog.v1.Progress
+	(*timestamppb.Timestamp)(nil),      // 20: google.protobuf.Timestamp
 }
 var file_toolcrib_policy_v1_runtime_service_proto_depIdxs = []int32{
-	8,  // 0: toolcrib.policy.v1.ListToolsRequest.max_wait:type_name -> google.protobuf.Duration
-	9,  // 1: toolcrib.policy.v1.ListToolsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
-	10, // 2: toolcrib.policy.v1.ListToolsResponse.servers:type_name -> toolcrib.catalog.v1.ServerStatus
-	11, // 3: toolcrib.policy.v1.CheckRequest.kind:type_name -> toolcrib.policy.v1.GrantKind
-	12, // 4: toolcrib.policy.v1.CallToolRequest.arguments:type_name -> google.protobuf.Struct
-	13, // 5: toolcrib.policy.v1.StartAuthorizationResponse.expire_time:type_name -> google.protobuf.Timestamp
-	0,  // 6: toolcrib.policy.v1.RuntimeService.ListTools:input_type -> toolcrib.policy.v1.ListToolsRequest
-	2,  // 7: toolcrib.policy.v1.RuntimeService.Check:input_type -> toolcrib.policy.v1.CheckRequest
-	4,  // 8: toolcrib.policy.v1.RuntimeService.CallTool:input_type -> toolcrib.policy.v1.CallToolRequest
-	6,  // 9: toolcrib.policy.v1.RuntimeService.StartAuthorization:input_type -> toolcrib.policy.v1.StartAuthorizationRequest
-	1,  // 10: toolcrib.policy.v1.RuntimeService.ListTools:output_type -> toolcrib.policy.v1.ListToolsResponse
-	3,  // 11: toolcrib.policy.v1.RuntimeService.Check:output_type -> toolcrib.policy.v1.CheckResponse
-	5,  // 12: toolcrib.policy.v1.RuntimeService.CallTool:output_type -> toolcrib.policy.v1.CallToolResponse
-	7,  // 13: toolcrib.policy.v1.RuntimeService.StartAuthorization:output_type -> toolcrib.policy.v1.StartAuthorizationResponse
-	10, // [10:14] is the sub-list for method output_type
-	6,  // [6:10] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	14, // 0: toolcrib.policy.v1.ListToolsRequest.max_wait:type_name -> google.protobuf.Duration
+	15, // 1: toolcrib.policy.v1.ListToolsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	16, // 2: toolcrib.policy.v1.ListToolsResponse.servers:type_name -> toolcrib.catalog.v1.ServerStatus
+	17, // 3: toolcrib.policy.v1.CheckRequest.kind:type_name -> toolcrib.policy.v1.GrantKind
+	18, // 4: toolcrib.policy.v1.CallToolRequest.arguments:type_name -> google.protobuf.Struct
+	18, // 5: toolcrib.policy.v1.StreamCallRequest.arguments:type_name -> google.protobuf.Struct
+	19, // 6: toolcrib.policy.v1.StreamCallResponse.progress:type_name -> toolcrib.catalog.v1.Progress
+	5,  // 7: toolcrib.policy.v1.StreamCallResponse.result:type_name -> toolcrib.policy.v1.CallToolResponse
+	15, // 8: toolcrib.policy.v1.SearchToolsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	20, // 9: toolcrib.policy.v1.StartAuthorizationResponse.expire_time:type_name -> google.protobuf.Timestamp
+	0,  // 10: toolcrib.policy.v1.RuntimeService.ListTools:input_type -> toolcrib.policy.v1.ListToolsRequest
+	2,  // 11: toolcrib.policy.v1.RuntimeService.Check:input_type -> toolcrib.policy.v1.CheckRequest
+	4,  // 12: toolcrib.policy.v1.RuntimeService.CallTool:input_type -> toolcrib.policy.v1.CallToolRequest
+	6,  // 13: toolcrib.policy.v1.RuntimeService.StreamCall:input_type -> toolcrib.policy.v1.StreamCallRequest
+	8,  // 14: toolcrib.policy.v1.RuntimeService.SearchTools:input_type -> toolcrib.policy.v1.SearchToolsRequest
+	10, // 15: toolcrib.policy.v1.RuntimeService.WatchTools:input_type -> toolcrib.policy.v1.WatchToolsRequest
+	12, // 16: toolcrib.policy.v1.RuntimeService.StartAuthorization:input_type -> toolcrib.policy.v1.StartAuthorizationRequest
+	1,  // 17: toolcrib.policy.v1.RuntimeService.ListTools:output_type -> toolcrib.policy.v1.ListToolsResponse
+	3,  // 18: toolcrib.policy.v1.RuntimeService.Check:output_type -> toolcrib.policy.v1.CheckResponse
+	5,  // 19: toolcrib.policy.v1.RuntimeService.CallTool:output_type -> toolcrib.policy.v1.CallToolResponse
+	7,  // 20: toolcrib.policy.v1.RuntimeService.StreamCall:output_type -> toolcrib.policy.v1.StreamCallResponse
+	9,  // 21: toolcrib.policy.v1.RuntimeService.SearchTools:output_type -> toolcrib.policy.v1.SearchToolsResponse
+	11, // 22: toolcrib.policy.v1.RuntimeService.WatchTools:output_type -> toolcrib.policy.v1.WatchToolsResponse
+	13, // 23: toolcrib.policy.v1.RuntimeService.StartAuthorization:output_type -> toolcrib.policy.v1.StartAuthorizationResponse
+	17, // [17:24] is the sub-list for method output_type
+	10, // [10:17] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_policy_v1_runtime_service_proto_init() }
@@ -738,13 +1282,17 @@ func file_toolcrib_policy_v1_runtime_service_proto_init() {
 		return
 	}
 	file_toolcrib_policy_v1_grant_proto_init()
+	file_toolcrib_policy_v1_runtime_service_proto_msgTypes[7].OneofWrappers = []any{
+		(*StreamCallResponse_Progress)(nil),
+		(*StreamCallResponse_Result)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_policy_v1_runtime_service_proto_rawDesc), len(file_toolcrib_policy_v1_runtime_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

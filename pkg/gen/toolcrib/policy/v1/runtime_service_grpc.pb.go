@@ -22,6 +22,9 @@ const (
 	RuntimeService_ListTools_FullMethodName          = "/toolcrib.policy.v1.RuntimeService/ListTools"
 	RuntimeService_Check_FullMethodName              = "/toolcrib.policy.v1.RuntimeService/Check"
 	RuntimeService_CallTool_FullMethodName           = "/toolcrib.policy.v1.RuntimeService/CallTool"
+	RuntimeService_StreamCall_FullMethodName         = "/toolcrib.policy.v1.RuntimeService/StreamCall"
+	RuntimeService_SearchTools_FullMethodName        = "/toolcrib.policy.v1.RuntimeService/SearchTools"
+	RuntimeService_WatchTools_FullMethodName         = "/toolcrib.policy.v1.RuntimeService/WatchTools"
 	RuntimeService_StartAuthorization_FullMethodName = "/toolcrib.policy.v1.RuntimeService/StartAuthorization"
 )
 
@@ -44,6 +47,16 @@ type RuntimeServiceClient interface {
 	// Decides, commits an audit record, then calls the tool at most once. A
 	// tool's own error is OK with is_error.
 	CallTool(ctx context.Context, in *CallToolRequest, opts ...grpc.CallOption) (*CallToolResponse, error)
+	// CallTool, with the server's progress sent ahead of the result. Cancelling
+	// the stream cancels the call at the server.
+	StreamCall(ctx context.Context, in *StreamCallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamCallResponse], error)
+	// Ranks the tools that ListTools would return by how well their names,
+	// descriptions and parameters match a query (BM25, with English stemming).
+	SearchTools(ctx context.Context, in *SearchToolsRequest, opts ...grpc.CallOption) (*SearchToolsResponse, error)
+	// Sends each bot's current etag, and then the new one within a second of a
+	// change to its tools, whatever the cause. A slow reader skips to the latest.
+	// The stream ends with UNAVAILABLE when changes cannot be seen; open it again.
+	WatchTools(ctx context.Context, in *WatchToolsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchToolsResponse], error)
 	// Returns a link with which a user connects their own account, after a call
 	// got NEEDS_AUTHORIZATION. The bot must hold a grant on the server, and the
 	// server must be under CREDENTIAL_MODE_PER_USER: its shared credential is for
@@ -89,6 +102,54 @@ func (c *runtimeServiceClient) CallTool(ctx context.Context, in *CallToolRequest
 	return out, nil
 }
 
+func (c *runtimeServiceClient) StreamCall(ctx context.Context, in *StreamCallRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamCallResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &RuntimeService_ServiceDesc.Streams[0], RuntimeService_StreamCall_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[StreamCallRequest, StreamCallResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RuntimeService_StreamCallClient = grpc.ServerStreamingClient[StreamCallResponse]
+
+func (c *runtimeServiceClient) SearchTools(ctx context.Context, in *SearchToolsRequest, opts ...grpc.CallOption) (*SearchToolsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SearchToolsResponse)
+	err := c.cc.Invoke(ctx, RuntimeService_SearchTools_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *runtimeServiceClient) WatchTools(ctx context.Context, in *WatchToolsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchToolsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &RuntimeService_ServiceDesc.Streams[1], RuntimeService_WatchTools_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchToolsRequest, WatchToolsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RuntimeService_WatchToolsClient = grpc.ServerStreamingClient[WatchToolsResponse]
+
 func (c *runtimeServiceClient) StartAuthorization(ctx context.Context, in *StartAuthorizationRequest, opts ...grpc.CallOption) (*StartAuthorizationResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(StartAuthorizationResponse)
@@ -118,6 +179,16 @@ type RuntimeServiceServer interface {
 	// Decides, commits an audit record, then calls the tool at most once. A
 	// tool's own error is OK with is_error.
 	CallTool(context.Context, *CallToolRequest) (*CallToolResponse, error)
+	// CallTool, with the server's progress sent ahead of the result. Cancelling
+	// the stream cancels the call at the server.
+	StreamCall(*StreamCallRequest, grpc.ServerStreamingServer[StreamCallResponse]) error
+	// Ranks the tools that ListTools would return by how well their names,
+	// descriptions and parameters match a query (BM25, with English stemming).
+	SearchTools(context.Context, *SearchToolsRequest) (*SearchToolsResponse, error)
+	// Sends each bot's current etag, and then the new one within a second of a
+	// change to its tools, whatever the cause. A slow reader skips to the latest.
+	// The stream ends with UNAVAILABLE when changes cannot be seen; open it again.
+	WatchTools(*WatchToolsRequest, grpc.ServerStreamingServer[WatchToolsResponse]) error
 	// Returns a link with which a user connects their own account, after a call
 	// got NEEDS_AUTHORIZATION. The bot must hold a grant on the server, and the
 	// server must be under CREDENTIAL_MODE_PER_USER: its shared credential is for
@@ -141,6 +212,15 @@ func (UnimplementedRuntimeServiceServer) Check(context.Context, *CheckRequest) (
 }
 func (UnimplementedRuntimeServiceServer) CallTool(context.Context, *CallToolRequest) (*CallToolResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CallTool not implemented")
+}
+func (UnimplementedRuntimeServiceServer) StreamCall(*StreamCallRequest, grpc.ServerStreamingServer[StreamCallResponse]) error {
+	return status.Error(codes.Unimplemented, "method StreamCall not implemented")
+}
+func (UnimplementedRuntimeServiceServer) SearchTools(context.Context, *SearchToolsRequest) (*SearchToolsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SearchTools not implemented")
+}
+func (UnimplementedRuntimeServiceServer) WatchTools(*WatchToolsRequest, grpc.ServerStreamingServer[WatchToolsResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchTools not implemented")
 }
 func (UnimplementedRuntimeServiceServer) StartAuthorization(context.Context, *StartAuthorizationRequest) (*StartAuthorizationResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method StartAuthorization not implemented")
@@ -220,6 +300,46 @@ func _RuntimeService_CallTool_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _RuntimeService_StreamCall_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(StreamCallRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(RuntimeServiceServer).StreamCall(m, &grpc.GenericServerStream[StreamCallRequest, StreamCallResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RuntimeService_StreamCallServer = grpc.ServerStreamingServer[StreamCallResponse]
+
+func _RuntimeService_SearchTools_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SearchToolsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(RuntimeServiceServer).SearchTools(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: RuntimeService_SearchTools_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(RuntimeServiceServer).SearchTools(ctx, req.(*SearchToolsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _RuntimeService_WatchTools_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchToolsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(RuntimeServiceServer).WatchTools(m, &grpc.GenericServerStream[WatchToolsRequest, WatchToolsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type RuntimeService_WatchToolsServer = grpc.ServerStreamingServer[WatchToolsResponse]
+
 func _RuntimeService_StartAuthorization_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(StartAuthorizationRequest)
 	if err := dec(in); err != nil {
@@ -258,10 +378,25 @@ var RuntimeService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _RuntimeService_CallTool_Handler,
 		},
 		{
+			MethodName: "SearchTools",
+			Handler:    _RuntimeService_SearchTools_Handler,
+		},
+		{
 			MethodName: "StartAuthorization",
 			Handler:    _RuntimeService_StartAuthorization_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "StreamCall",
+			Handler:       _RuntimeService_StreamCall_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WatchTools",
+			Handler:       _RuntimeService_WatchTools_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "toolcrib/policy/v1/runtime_service.proto",
 }

@@ -14,7 +14,9 @@ CREATE TABLE servers (
     endpoint       jsonb NOT NULL,
     disabled       boolean NOT NULL,
     shared_session boolean NOT NULL,
-    -- Goes up when any of the three above changes. Pools are keyed by it.
+    per_user       boolean NOT NULL,
+    -- Goes up when any of the four above, or the server's own credential, changes.
+    -- Pools are keyed by it.
     settings_version bigint NOT NULL DEFAULT 1,
     freshness_ttl    interval,
     disable_ttl      boolean NOT NULL,
@@ -100,7 +102,10 @@ CREATE TABLE events (
     added      text[],
     removed    text[],
     changed    text[],
-    fields     text[]
+    fields     text[],
+
+    user_id          text NOT NULL,
+    credential_count integer NOT NULL
 );
 
 CREATE INDEX events_by_server ON events (server_uid, number);

@@ -1,20 +1,5 @@
 -- +goose Up
 
--- The view's * was expanded when it was made.
-DROP VIEW server_states;
-ALTER TABLE servers ADD COLUMN per_user boolean NOT NULL DEFAULT false;
-CREATE VIEW server_states AS
-SELECT *,
-    (marks > listed_marks)::boolean AS marked,
-    coalesce(expires_at <= now(), false)::boolean AS expired,
-    coalesce(retry_at > now(), false)::boolean AS backing_off,
-    coalesce(lease_expires_at > now(), false)::boolean AS leased
-FROM servers;
-
-ALTER TABLE events
-    ADD COLUMN user_id text NOT NULL DEFAULT '',
-    ADD COLUMN credential_count integer NOT NULL DEFAULT 0;
-
 CREATE TABLE credentials (
     server_uid uuid NOT NULL CONSTRAINT credentials_server REFERENCES servers ON DELETE CASCADE,
     -- Empty for the server's own.

@@ -9,7 +9,9 @@ CREATE TABLE servers (
     review            boolean NOT NULL,
     quarantined       boolean NOT NULL,
     quarantine_reason text NOT NULL,
-    removed           boolean NOT NULL DEFAULT false
+    removed           boolean NOT NULL DEFAULT false,
+    -- Goes up with each decision about it and each of its events, for watches.
+    generation        bigint NOT NULL DEFAULT 0
 );
 
 CREATE INDEX servers_by_id ON servers (id) WHERE NOT removed;
@@ -41,6 +43,8 @@ CREATE TABLE holders (
     disabled    boolean NOT NULL,
     revision    bigint NOT NULL DEFAULT 1,
     created_at  timestamptz NOT NULL DEFAULT now(),
+    -- Goes up when it is granted something or has something revoked, for watches.
+    generation  bigint NOT NULL DEFAULT 0,
     CONSTRAINT holders_id_unique UNIQUE (kind, id)
 );
 
@@ -77,6 +81,7 @@ CREATE TABLE grants (
 
 CREATE INDEX grants_by_ref ON grants (ref);
 CREATE INDEX grants_by_server ON grants (server_uid) WHERE server_uid IS NOT NULL;
+CREATE INDEX grants_by_expiry ON grants (holder_uid, expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX grants_by_target ON grants (target_uid) WHERE target_uid IS NOT NULL;
 
 CREATE VIEW named_grants AS

@@ -1,0 +1,48 @@
+package jsonv
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Set returns an object in which each member called name has a new value, which
+// is added if there is none. Every other byte stays. Anything that is not an
+// object comes back as it is.
+func Set(object Value, name string, value Value) Value {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(object), lenient)
+	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
+		return object
+	}
+	var out Value
+	copied, members := int64(0), 0
+	for ; dec.PeekKind() == '"'; members++ {
+		key, err := dec.ReadToken()
+		if err != nil {
+			return object
+		}
+		matches := key.String() == name
+		old, err := dec.ReadValue()
+		if err != nil {
+			return object
+		}
+		if end := dec.InputOffset(); matches {
+			out, copied = slices.Concat(out, object[copied:end-int64(len(old))], value), end
+		}
+	}
+	if copied == 0 {
+		copied = dec.InputOffset()
+		if out = slices.Clone(object[:copied]); members > 0 {
+			out = append(out, ',')
+		}
+		out = append(append(append(out, Quote(name)...), ':'), value...)
+	}
+	return append(out, object[copied:]...)
+}
+
+// Quote returns text as a JSON string.
+func Quote(text string) Value {
+	quoted, _ := jsontext.AppendQuote(nil, text) // Invalid UTF-8 is replaced.
+	return quoted
+}

@@ -1,0 +1,146 @@
+// Package client lets a bot list, search and call its tools through toolcrib.
+//
+// It retries a call only when the tool provably did not run. When that cannot be
+// known, the error matches [ErrOutcomeUnknown], and trying again is the caller's
+// decision.
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+)
+
+// Options say how to connect. A Token is enough.
+type Options struct {
+	// Token is a bot's own, or a runtime's. With a client certificate in TLS it
+	// may be empty.
+	Token string
+	// TLS is the configuration to dial with. If nil, a loopback address is
+	// dialled in plaintext and any other with the system's roots.
+	TLS *tls.Config
+	// Plaintext dials any address without TLS, as behind a service mesh.
+	Plaintext bool
+	// Attempts is how often to try what did not run. The default is 5, which
+	// spans about 1.5 seconds.
+	Attempts int
+	// DialOptions are applied last.
+	DialOptions []grpc.DialOption
+}
+
+// Client acts for one bot. It is safe for concurrent use.
+type Client struct {
+	conn          *grpc.ClientConn
+	runtime       policyv1.RuntimeServiceClient
+	attempts      int
+	botID, userID string
+}
+
+// Dial returns a client of the policy service at HOST:PORT, which acts for the
+// token's own bot. It connects when first used, to every replica that the name
+// resolves to.
+func Dial(address string, opts Options) (*Client, error) {
+	host, port, err := net.SplitHostPort(address)
+	switch {
+	case err != nil || host == "" || port == "":
+		return nil, fmt.Errorf("toolcrib: the address %q is not HOST:PORT", address)
+	case opts.Token == "" && opts.TLS == nil:
+		return nil, errors.New("toolcrib: Options.Token is empty")
+	case opts.Plaintext && opts.TLS != nil:
+		return nil, errors.New("toolcrib: Options.Plaintext cannot be combined with Options.TLS")
+	}
+	transport := credentials.NewTLS(opts.TLS)
+	if addr, _ := netip.ParseAddr(host); opts.Plaintext || opts.TLS == nil && (host == "localhost" || addr.IsLoopback()) {
+		transport = insecure.NewCredentials()
+	}
+	reconnect := backoff.Config{BaseDelay: firstDelay, Multiplier: 1.6, Jitter: 0.2, MaxDelay: longestDelay}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(transport),
+		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
+		// One from DNS could have gRPC send a call twice.
+		grpc.WithDisableServiceConfig(),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 5 * time.Second}),
+	}
+	if opts.Token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(opts.Token)))
+	}
+	conn, err := grpc.NewClient("dns:///"+address, append(options, opts.DialOptions...)...)
+	if err != nil {
+		return nil, fmt.Errorf("toolcrib: %w", err)
+	}
+	return &Client{conn: conn, runtime: policyv1.NewRuntimeServiceClient(conn), attempts: cmp.Or(opts.Attempts, 5)}, nil
+}
+
+// For returns a client that acts for a bot, and for a user unless userID is
+// empty. It needs a runtime's token, and shares c's connection.
+func (c *Client) For(botID, userID string) *Client {
+	other := *c
+	other.botID, other.userID = botID, userID
+	return &other
+}
+
+// Close closes the connection, for every client that shares it.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Runtime returns the generated client on the same connection, for the RPCs
+// that this package does not wrap, such as Check.
+func (c *Client) Runtime() policyv1.RuntimeServiceClient { return c.runtime }
+
+// AuthorizationURL returns a link with which the client's user connects their
+// account on a server, after [ErrNeedsAuthorization]. Show it to that user alone.
+func (c *Client) AuthorizationURL(ctx context.Context, serverID string) (string, error) {
+	return retry(ctx, c, func() (string, error) {
+		resp, err := c.runtime.StartAuthorization(ctx, &policyv1.StartAuthorizationRequest{BotId: c.botID, UserId: c.userID, ServerId: serverID})
+		return resp.GetAuthorizationUrl(), explain(err, false)
+	})
+}
+
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+func (bearer) RequireTransportSecurity() bool { return false }
+
+const (
+	firstDelay   = 100 * time.Millisecond
+	longestDelay = 3 * time.Second
+)
+
+func retry[T any](ctx context.Context, c *Client, try func() (T, error)) (T, error) {
+	for failures := 1; ; failures++ {
+		value, err := try()
+		if failures >= c.attempts || !errors.Is(err, ErrUnavailable) || !pause(ctx, failures) {
+			return value, err
+		}
+	}
+}
+
+// pause backs off, and reports whether ctx has outlasted that.
+func pause(ctx context.Context, failures int) bool {
+	delay := min(firstDelay<<min(failures-1, 10), longestDelay)
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(delay*3/4 + rand.N(delay/2)): //nolint:gosec // It only spreads load.
+		return true
+	}
+}

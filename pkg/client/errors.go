@@ -1,0 +1,102 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// Reason is the cause of an error, as toolcrib.v1.ErrorReason documents it. Any
+// can be the target of [errors.Is], such as Reason("GRANT_EXPIRED").
+type Reason string
+
+func (r Reason) Error() string { return string(r) }
+
+// Reasons that a bot can act on.
+const (
+	ErrUnauthenticated    Reason = "UNAUTHENTICATED"
+	ErrNotGranted         Reason = "NOT_GRANTED"
+	ErrConditionFailed    Reason = "CONDITION_FAILED"
+	ErrToolUnknown        Reason = "MCP_TOOL_UNKNOWN"
+	ErrNeedsAuthorization Reason = "NEEDS_AUTHORIZATION"
+	ErrDigestMismatch     Reason = "DIGEST_MISMATCH"
+	ErrDuplicateCall      Reason = "DUPLICATE_CALL"
+	ErrResultTooLarge     Reason = "RESULT_TOO_LARGE"
+)
+
+// Each of these matches several reasons.
+var (
+	// ErrDenied is any refusal by policy: no grant, a block, a quarantine and so on.
+	ErrDenied = errors.New("toolcrib: denied")
+	// ErrUnavailable says that nothing ran, and that a later try may work.
+	ErrUnavailable = errors.New("toolcrib: unavailable")
+	// ErrOutcomeUnknown says that the tool may have run.
+	ErrOutcomeUnknown = errors.New("toolcrib: the tool may have run")
+)
+
+// Error is what every RPC of a [Client] fails with.
+type Error struct {
+	// Reason is empty if the error came from gRPC and not from toolcrib.
+	Reason Reason
+	// Message says what to do. It is fit to show to a model.
+	Message string
+	// CallID finds a call on the audit trail, if it got that far.
+	CallID string
+	// RequestID is that of a call. Repeating the call with it is safe for a day.
+	RequestID string
+
+	status     *status.Status
+	mayHaveRun bool
+}
+
+func (e *Error) Error() string {
+	if e.Reason == "" {
+		return "toolcrib: " + e.Message
+	}
+	return "toolcrib: " + string(e.Reason) + ": " + e.Message
+}
+
+// GRPCStatus returns the status as it was received.
+func (e *Error) GRPCStatus() *status.Status { return e.status }
+
+// Is matches a [Reason], the errors of this package, and those of [context].
+func (e *Error) Is(target error) bool {
+	switch code := e.status.Code(); target {
+	case ErrDenied:
+		return code == codes.PermissionDenied && e.Reason != ""
+	case ErrUnavailable:
+		return !e.mayHaveRun && (code == codes.Unavailable || e.Reason == "OVERLOADED")
+	case ErrOutcomeUnknown:
+		return e.mayHaveRun
+	case context.Canceled:
+		return code == codes.Canceled
+	case context.DeadlineExceeded:
+		return code == codes.DeadlineExceeded
+	}
+	return e.Reason != "" && target == e.Reason
+}
+
+// explain reads an RPC's error. sent says that it was a call, and reached a connection.
+func explain(err error, sent bool) error {
+	if err == nil {
+		return nil
+	}
+	e := &Error{status: status.Convert(err)}
+	e.Message = e.status.Message()
+	for _, detail := range e.status.Details() {
+		if info, ok := detail.(*errdetails.ErrorInfo); ok && info.GetDomain() == "toolcrib" {
+			e.Reason, e.CallID = Reason(info.GetReason()), info.GetMetadata()["call_id"]
+		}
+	}
+	// gRPC's own errors promise nothing, except for a request too large to be read.
+	vague := e.Reason == "" && e.status.Code() != codes.ResourceExhausted ||
+		slices.Contains([]codes.Code{codes.Unknown, codes.Internal, codes.Canceled, codes.DeadlineExceeded}, e.status.Code())
+	if e.mayHaveRun = sent && vague; e.mayHaveRun && e.Reason == "" {
+		e.Message = "the tool may have run, so check before calling it again: " + e.Message
+	}
+	return e
+}

@@ -1,0 +1,112 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/connectivity"
+
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+)
+
+// relistInterval keeps guidance and health current, which no watch covers.
+const relistInterval = time.Minute
+
+// Live is a bot's tool list, kept current.
+type Live struct {
+	client  *Client
+	changed chan struct{}
+
+	mu  sync.Mutex
+	set Toolset
+	err error
+}
+
+// Watch lists the bot's tools and keeps the list current, through restarts and
+// outages, until ctx ends or the client is closed.
+func (c *Client) Watch(ctx context.Context) (*Live, error) {
+	set, err := c.Tools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l := &Live{client: c, changed: make(chan struct{}, 1), set: set}
+	go l.run(ctx)
+	return l, nil
+}
+
+// Tools returns the list without waiting. With an error it may be out of date:
+// an outage keeps the last good list, and a refusal, as of a suspended bot,
+// empties it.
+func (l *Live) Tools() (Toolset, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.set, l.err
+}
+
+// Changed receives after the tools or the guidance have changed. It is closed
+// when the watch has ended.
+func (l *Live) Changed() <-chan struct{} { return l.changed }
+
+func (l *Live) run(ctx context.Context) {
+	defer close(l.changed)
+	for failures := 1; ; failures++ {
+		round, cancel := context.WithCancel(ctx)
+		due := time.AfterFunc(relistInterval, cancel)
+		heard, err := l.follow(round)
+		cancel()
+		if heard {
+			failures = 1
+		}
+		if !due.Stop() && heard && ctx.Err() == nil {
+			continue
+		}
+		l.store(Toolset{}, err)
+		if !pause(ctx, failures) || l.client.conn.GetState() == connectivity.Shutdown {
+			return
+		}
+	}
+}
+
+// follow reads one stream to its end, and says whether it got anywhere.
+func (l *Live) follow(ctx context.Context) (heard bool, err error) {
+	req := &policyv1.WatchToolsRequest{UserId: l.client.userID}
+	if l.client.botID != "" {
+		req.BotIds = []string{l.client.botID}
+	}
+	stream, err := l.client.runtime.WatchTools(ctx, req)
+	if err != nil {
+		return false, explain(err, false)
+	}
+	for ; ; heard = true {
+		if _, err := stream.Recv(); err != nil {
+			return heard, explain(err, false)
+		}
+		held, _ := l.Tools()
+		set, err := l.client.toolsSince(ctx, held)
+		if err != nil && !refused(err) {
+			return heard, err
+		}
+		l.store(set, err)
+	}
+}
+
+func refused(err error) bool {
+	return errors.Is(err, ErrDenied) || errors.Is(err, ErrUnauthenticated) || errors.Is(err, Reason("BOT_NOT_FOUND"))
+}
+
+func (l *Live) store(set Toolset, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err = err; err != nil && !refused(err) {
+		return
+	}
+	if set.Etag != l.set.Etag || set.Guidance != l.set.Guidance {
+		select {
+		case l.changed <- struct{}{}:
+		default:
+		}
+	}
+	l.set = set
+}

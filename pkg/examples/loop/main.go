@@ -1,0 +1,78 @@
+// Command loop is a bot's whole tool loop, with you in the model's place. It
+// shows what a model would be given, and reads lines of the form "ALIAS JSON".
+//
+//	go run ./pkg/examples/loop demo-bot
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+
+	"github.com/toolcrib/toolcrib/pkg/client"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+)
+
+func main() {
+	if err := run(context.Background(), strings.Join(os.Args[1:], "")); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// With a bot's own token, botID can be empty.
+func run(ctx context.Context, botID string) error {
+	crib, err := client.Dial(os.Getenv("TOOLCRIB_POLICY"), client.Options{Token: os.Getenv("TOOLCRIB_TOKEN")})
+	if err != nil {
+		return err
+	}
+	defer crib.Close()
+	bot := crib.For(botID, "")
+	live, err := bot.Watch(ctx)
+	if err != nil {
+		return err
+	}
+
+	model := person{bufio.NewScanner(os.Stdin)}
+	for observation := ""; ; {
+		// Take the tools anew on each turn, since grants and servers change.
+		tools, err := live.Tools()
+		if err != nil {
+			log.Printf("the tools may be out of date: %v", err)
+		}
+		call, ok := model.next(tools, observation)
+		if !ok {
+			return nil
+		}
+		call.Progress = func(p *catalogv1.Progress) { log.Printf("progress: %v %s", p.GetProgress(), p.GetMessage()) }
+		switch result, err := bot.Call(ctx, call); {
+		case errors.Is(err, client.ErrUnauthenticated):
+			return err
+		case err != nil:
+			// Refusals are written for a model to read, and say if the tool may have run.
+			observation = err.Error()
+		case result.GetIsError():
+			observation = "The tool failed: " + result.GetText()
+		default:
+			observation = result.GetText()
+		}
+	}
+}
+
+// person is where a request to a model's API goes: guidance in the system
+// prompt, tools under their aliases, and the last call's outcome as its result.
+type person struct{ input *bufio.Scanner }
+
+func (p person) next(tools client.Toolset, observation string) (call client.Call, ok bool) {
+	fmt.Printf("%s\n\n%s\n", observation, tools.Guidance)
+	for _, tool := range tools.Tools {
+		fmt.Printf("  %s: %s %s\n", tool.GetAlias(), tool.GetDescription(), tool.GetInputSchemaJson())
+	}
+	fmt.Print("> ")
+	ok = p.input.Scan()
+	call.Tool, call.Arguments, _ = strings.Cut(p.input.Text(), " ")
+	return call, ok
+}

@@ -1,0 +1,72 @@
+package rank
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+)
+
+func tool(ref, description, definition string) *catalogv1.Tool {
+	server, name, _ := strings.Cut(ref, "/")
+	return &catalogv1.Tool{ServerId: server, Name: name, Ref: ref, Description: description, DefinitionJson: definition, Digest: name}
+}
+
+func crowd() (tools []*catalogv1.Tool) {
+	for i := range 2000 {
+		tools = append(tools, tool(fmt.Sprint("crm/get_record_", i), "Gets the record with an id from the list of records.", "{}"))
+	}
+	return tools
+}
+
+func TestWords(t *testing.T) {
+	for text, want := range map[string]string{
+		"list_open-issues": "list open issues",
+		"getHTTPStatus":    "get http status gethttpstatus",
+		"listURLsByID":     "list urls by id listurlsbyid",
+		"s3.putObject":     "s3 put object putobject",
+		"天気 Größe":         "天 気 天気 größe",
+		"\x00 ?":           "",
+	} {
+		assert.Equal(t, want, strings.Join(words(text), " "))
+	}
+}
+
+func TestRank(t *testing.T) {
+	tools := append(crowd(),
+		tool("github/add_issue_comment", "Creates a comment on an issue.", "{}"),
+		tool("github/create_issue", "Opens a ticket in a repository. "+strings.Repeat("It takes many options. ", 30), "{}"),
+		tool("jira/createIssue", "", "{}"),
+		tool("files/rm", "Deletes a file.", `{"inputSchema": {"properties": {"recursiveMode": true}}}`),
+		tool("files/x", "", `{"title": "Compress", "inputSchema": 7}`),
+		tool("files/!", "", "{}"),
+	)
+	ranker := New()
+	for query, want := range map[string]string{
+		"creating issues on GitHub": "github/create_issue",
+		"create_issue in jira":      "jira/createIssue",
+		"createIssue":               "jira/createIssue",
+		"comments":                  "github/add_issue_comment",
+		"how do I delete the files": "files/rm",
+		"recursive":                 "files/rm",
+		"compressing":               "files/x",
+		"!":                         "files/!",
+		"record 1234":               "crm/get_record_1234",
+	} {
+		if ranked := ranker.Rank(tools, query); assert.NotEmpty(t, ranked, query) {
+			assert.Equal(t, want, ranked[0].GetRef(), query)
+		}
+	}
+	assert.Empty(t, ranker.Rank(tools, "the weather"))
+	assert.Empty(t, ranker.Rank(nil, "record"))
+}
+
+func BenchmarkRank(b *testing.B) {
+	tools, ranker := crowd(), New()
+	for b.Loop() {
+		ranker.Rank(tools, "get a customer record by its id")
+	}
+}
