@@ -11,10 +11,9 @@ import (
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 )
 
-const (
-	errListChanged Reason = "LIST_CHANGED"
-	maxRestarts           = 10
-)
+const errListChanged Reason = "LIST_CHANGED"
+
+const maxRestarts = 10
 
 // Toolset is all of a bot's tools at one moment. It may be shared, so do not
 // change it.

@@ -45,7 +45,7 @@ func suite(t *testing.T, env []string, args ...string) {
 				[]string{"--import", "./preload.mjs", "node_modules/@modelcontextprotocol/conformance/dist/index.js"}, args,
 				[]string{"--requirements", revision, "--expected-failures", "expected-failures.yaml"},
 				[]string{"--output-dir", filepath.Join(rig.Root(), "bin", "conformance", args[0]+"-"+revision)})...)
-			cmd.Env = append(env, "PATH="+os.Getenv("PATH"))
+			cmd.Env = append([]string{"PATH=" + os.Getenv("PATH")}, env...)
 			out, err := cmd.CombinedOutput()
 			if at := bytes.Index(out, []byte("SUMMARY")); at >= 0 {
 				out = out[at:]
