@@ -48,6 +48,7 @@ generate: $(TOOLS)/buf $(TOOLS)/sqlc $(TOOLS)/protoc-gen-go ## Regenerate code f
 	$(TOOLS)/buf build proto --exclude-imports --as-file-descriptor-set -o internal/serve/api.binpb
 	rm -f services/*/internal/store/*.sql.go
 	$(TOOLS)/sqlc generate
+	go test ./services/policy/internal/config -run TestSchema -update
 
 check-generated: ## Fail if generating would change anything
 	@sum() { git ls-files -zco --exclude-standard | sort -zu | xargs -0 cksum 2>&1 || true; }; \

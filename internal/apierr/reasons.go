@@ -15,6 +15,7 @@ const (
 	InvalidArgument       Reason = "INVALID_ARGUMENT"
 	InvalidPageToken      Reason = "INVALID_PAGE_TOKEN"
 	InvalidCondition      Reason = "INVALID_CONDITION"
+	InvalidConfig         Reason = "INVALID_CONFIG"
 	ServerNotFound        Reason = "SERVER_NOT_FOUND"
 	BotNotFound           Reason = "BOT_NOT_FOUND"
 	ProfileNotFound       Reason = "PROFILE_NOT_FOUND"
@@ -30,6 +31,7 @@ const (
 	ArgumentsNeeded       Reason = "ARGUMENTS_NEEDED"
 	OAuthNotPossible      Reason = "OAUTH_NOT_POSSIBLE"
 	ServerNotPerUser      Reason = "SERVER_NOT_PER_USER"
+	StaleConfig           Reason = "STALE_CONFIG"
 	RoleDenied            Reason = "ROLE_DENIED"
 	NotGranted            Reason = "NOT_GRANTED"
 	BotDisabled           Reason = "BOT_DISABLED"
@@ -63,6 +65,7 @@ var codeOf = map[Reason]codes.Code{
 	InvalidArgument:       codes.InvalidArgument,
 	InvalidPageToken:      codes.InvalidArgument,
 	InvalidCondition:      codes.InvalidArgument,
+	InvalidConfig:         codes.InvalidArgument,
 	ServerNotFound:        codes.NotFound,
 	BotNotFound:           codes.NotFound,
 	ProfileNotFound:       codes.NotFound,
@@ -78,6 +81,7 @@ var codeOf = map[Reason]codes.Code{
 	ArgumentsNeeded:       codes.FailedPrecondition,
 	OAuthNotPossible:      codes.FailedPrecondition,
 	ServerNotPerUser:      codes.FailedPrecondition,
+	StaleConfig:           codes.FailedPrecondition,
 	RoleDenied:            codes.PermissionDenied,
 	NotGranted:            codes.PermissionDenied,
 	BotDisabled:           codes.PermissionDenied,

@@ -116,7 +116,8 @@ func TestManyWatchersShareOnePoll(t *testing.T) {
 		reads.Add(1)
 		return forward()
 	})
-	s.PolicyDB.Exec(`INSERT INTO holders (kind, id, description, labels, disabled) SELECT 'bot', 'b' || n, '', '{}', false FROM generate_series(0, 999) n`)
+	s.PolicyDB.Exec(`INSERT INTO holders (kind, id, description, labels, disabled, disabled_by, managed_by)
+		SELECT 'bot', 'b' || n, '', '{}', false, '', '' FROM generate_series(0, 999) n`)
 	var (
 		ids     []string
 		grants  []*policyv1.Grant

@@ -33,7 +33,7 @@ func (r *running) follow(t *testing.T, script string) string {
 	cmd.Dir = t.TempDir()
 	require.NoError(t, os.Symlink(r.dataDir, filepath.Join(cmd.Dir, ".local")))
 	require.NoError(t, os.Symlink(binDir, filepath.Join(cmd.Dir, "bin")))
-	cmd.Env = append(cmd.Environ(), "DATA_DIR=")
+	cmd.Env = append(cmd.Environ(), "DATA_DIR=", "TMPDIR="+cmd.Dir)
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return string(out)

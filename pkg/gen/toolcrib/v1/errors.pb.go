@@ -83,6 +83,11 @@ const (
 	// FAILED_PRECONDITION. A user's credential was asked for on a server that is
 	// not under CREDENTIAL_MODE_PER_USER.
 	ErrorReason_ERROR_REASON_SERVER_NOT_PER_USER ErrorReason = 39
+	// FAILED_PRECONDITION. A newer config of the same source has been applied, or
+	// other content under the same generation.
+	ErrorReason_ERROR_REASON_STALE_CONFIG ErrorReason = 40
+	// INVALID_ARGUMENT. A config document cannot be used. Nothing was written.
+	ErrorReason_ERROR_REASON_INVALID_CONFIG ErrorReason = 41
 	// PERMISSION_DENIED. The caller's role may not do this.
 	ErrorReason_ERROR_REASON_ROLE_DENIED ErrorReason = 50
 	// PERMISSION_DENIED. The bot holds no grant for this.
@@ -159,6 +164,8 @@ var (
 		37:  "ERROR_REASON_ARGUMENTS_NEEDED",
 		38:  "ERROR_REASON_OAUTH_NOT_POSSIBLE",
 		39:  "ERROR_REASON_SERVER_NOT_PER_USER",
+		40:  "ERROR_REASON_STALE_CONFIG",
+		41:  "ERROR_REASON_INVALID_CONFIG",
 		50:  "ERROR_REASON_ROLE_DENIED",
 		51:  "ERROR_REASON_NOT_GRANTED",
 		52:  "ERROR_REASON_BOT_DISABLED",
@@ -207,6 +214,8 @@ var (
 		"ERROR_REASON_ARGUMENTS_NEEDED":        37,
 		"ERROR_REASON_OAUTH_NOT_POSSIBLE":      38,
 		"ERROR_REASON_SERVER_NOT_PER_USER":     39,
+		"ERROR_REASON_STALE_CONFIG":            40,
+		"ERROR_REASON_INVALID_CONFIG":          41,
 		"ERROR_REASON_ROLE_DENIED":             50,
 		"ERROR_REASON_NOT_GRANTED":             51,
 		"ERROR_REASON_BOT_DISABLED":            52,
@@ -264,7 +273,7 @@ var File_toolcrib_v1_errors_proto protoreflect.FileDescriptor
 
 const file_toolcrib_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x18toolcrib/v1/errors.proto\x12\vtoolcrib.v1*\xbe\f\n" +
+	"\x18toolcrib/v1/errors.proto\x12\vtoolcrib.v1*\xfe\f\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15ERROR_REASON_INTERNAL\x10\x01\x12\x1a\n" +
@@ -289,7 +298,9 @@ const file_toolcrib_v1_errors_proto_rawDesc = "" +
 	" ERROR_REASON_SEALING_KEY_MISSING\x10$\x12!\n" +
 	"\x1dERROR_REASON_ARGUMENTS_NEEDED\x10%\x12#\n" +
 	"\x1fERROR_REASON_OAUTH_NOT_POSSIBLE\x10&\x12$\n" +
-	" ERROR_REASON_SERVER_NOT_PER_USER\x10'\x12\x1c\n" +
+	" ERROR_REASON_SERVER_NOT_PER_USER\x10'\x12\x1d\n" +
+	"\x19ERROR_REASON_STALE_CONFIG\x10(\x12\x1f\n" +
+	"\x1bERROR_REASON_INVALID_CONFIG\x10)\x12\x1c\n" +
 	"\x18ERROR_REASON_ROLE_DENIED\x102\x12\x1c\n" +
 	"\x18ERROR_REASON_NOT_GRANTED\x103\x12\x1d\n" +
 	"\x19ERROR_REASON_BOT_DISABLED\x104\x12\x1e\n" +

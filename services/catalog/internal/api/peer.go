@@ -52,7 +52,7 @@ func (s *peerService) StreamTool(req *catalogv1.StreamToolRequest, stream catalo
 }
 
 func (s *peerService) DeleteServer(ctx context.Context, req *catalogv1.DeleteServerRequest) (*catalogv1.DeleteServerResponse, error) {
-	deleted, err := s.Registry.Delete(ctx, actorOf(req.GetActor()), uuid.MustParse(req.GetUid()))
+	deleted, err := s.Registry.Delete(ctx, actorOf(req.GetActor()), uuid.MustParse(req.GetUid()), req.GetApply())
 	if err != nil {
 		return nil, err
 	}

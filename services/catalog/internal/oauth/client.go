@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"net/url"
 	"slices"
 	"time"
@@ -77,7 +78,9 @@ func (a *Agent) Register(ctx context.Context, p Provider, redirectURL string) (c
 	}
 	x, client := a.begin("registering a client at " + p.Issuer)
 	resp, err := oauthex.RegisterClient(ctx, p.RegistrationEndpoint, metadata, client)
-	if err != nil {
+	if err != nil && x.status == http.StatusNotFound {
+		return c, nil, x.failure("it offers no registration; if the server uses OAuth at all, set its http.oauth.client_id")
+	} else if err != nil {
 		var code string
 		if refusal, ok := errors.AsType[*oauthex.ClientRegistrationError](err); ok {
 			code = refusal.ErrorCode

@@ -23,7 +23,8 @@ func Describe(row store.Server) (*catalogv1.Server, error) {
 		FreshnessTtl: durationProto(row.FreshnessTTL), DisableTtl: row.DisableTTL, CallTimeout: durationProto(row.CallTimeout),
 		Disabled: row.Disabled, SessionScope: catalogv1.SessionScope_SESSION_SCOPE_BOT, Etag: wire.Etag(row.UID, row.Revision),
 		ToolCount: row.ToolCount, Stale: status.GetStale(), Health: status.GetHealth(), ProtocolVersion: row.ProtocolVersion,
-		CreateTime: wire.Timestamp(&row.CreatedAt), UpdateTime: wire.Timestamp(&row.UpdatedAt), CredentialMode: catalogv1.CredentialMode_CREDENTIAL_MODE_SHARED,
+		CreateTime: wire.Timestamp(&row.CreatedAt), UpdateTime: wire.Timestamp(&row.UpdatedAt), ManagedBy: row.ManagedBy,
+		CredentialMode: catalogv1.CredentialMode_CREDENTIAL_MODE_SHARED,
 	}
 	if row.SharedSession {
 		server.SessionScope = catalogv1.SessionScope_SESSION_SCOPE_SHARED

@@ -52,14 +52,13 @@ func orNotFound(err error, id string) error {
 // Create registers a server, without listing it.
 func (r *Registry) Create(ctx context.Context, actor store.Actor, server *catalogv1.Server) (row store.Server, err error) {
 	err = r.Store.Tx(ctx, func(q *store.Queries) (err error) {
-		row, err = r.insert(ctx, q, actor, server)
+		row, err = r.insert(ctx, q, actor, uuid.New(), server)
 		return err
 	})
 	return row, err
 }
 
-func (r *Registry) insert(ctx context.Context, q *store.Queries, actor store.Actor, server *catalogv1.Server) (store.Server, error) {
-	uid := uuid.New()
+func (r *Registry) insert(ctx context.Context, q *store.Queries, actor store.Actor, uid uuid.UUID, server *catalogv1.Server) (store.Server, error) {
 	settings, err := r.settings(uid, server, endpoint.Endpoint{})
 	if err != nil {
 		return store.Server{}, err
@@ -116,10 +115,15 @@ type Deleted struct {
 	Credentials []store.CredentialRow
 }
 
-// Delete deletes a server with its tools and credentials.
-func (r *Registry) Delete(ctx context.Context, actor store.Actor, uid uuid.UUID) (d Deleted, err error) {
+// Delete deletes a server with its tools and credentials. prune is nil unless a
+// config's apply asks for it.
+func (r *Registry) Delete(ctx context.Context, actor store.Actor, uid uuid.UUID, prune *catalogv1.Apply) (d Deleted, err error) {
 	err = r.Store.Tx(ctx, func(q *store.Queries) (err error) {
-		d = Deleted{}
+		if d = (Deleted{}); prune != nil {
+			if err := claim(ctx, q, prune); err != nil {
+				return err
+			}
+		}
 		if d.Server, err = q.LockServer(ctx, uid); pg.NoRows(err) {
 			earlier, err := q.ServerEventsAfter(ctx, uid, store.ServerDeleted, 0)
 			if len(earlier) > 0 {
@@ -128,6 +132,11 @@ func (r *Registry) Delete(ctx context.Context, actor store.Actor, uid uuid.UUID)
 			return err
 		} else if err != nil {
 			return err
+		}
+		if prune != nil {
+			if err := disown(ctx, q, prune, d.Server); err != nil {
+				return err
+			}
 		}
 		if d.Credentials, err = q.DeleteServerCredentials(ctx, uid); err != nil {
 			return err

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -43,10 +44,10 @@ func (r *Registry) Update(ctx context.Context, actor store.Actor, req *catalogv1
 		if err := merge(server, req); err != nil {
 			return err
 		}
-		if _, err := r.save(ctx, q, actor, row, server); err != nil {
-			return err
+		e, err := r.compare(row, server)
+		if err == nil {
+			row, err = e.save(ctx, q, actor, row)
 		}
-		row, err = q.Server(ctx, row.UID)
 		return err
 	})
 	return row, err
@@ -87,22 +88,26 @@ func mergeByKey(old, given map[string]string, remove []string, same func(a, b st
 	return merged
 }
 
-// save stores new settings for a locked row and returns the fields that changed.
-// If none did it writes nothing.
-func (r *Registry) save(ctx context.Context, q *store.Queries, actor store.Actor, row store.Server, server *catalogv1.Server) ([]string, error) {
-	old, err := endpoint.Decode(row.Endpoint)
-	if err != nil {
-		return nil, err
-	}
-	next, err := r.settings(row.UID, server, old)
-	if err != nil {
-		return nil, err
-	}
+// edit is new settings for a server, and how they differ from its own.
+type edit struct {
+	next   store.UpdateServerParams
+	fields []string
+	// connection and expiry say which kind of setting is among the fields.
+	connection, expiry bool
+}
 
-	event := actor.Event(store.ServerUpdated, row.UID, row.ID)
+func (r *Registry) compare(row store.Server, server *catalogv1.Server) (e edit, err error) {
+	old, err := endpoint.Decode(row.Endpoint)
+	if err == nil {
+		e.next, err = r.settings(row.UID, server, old)
+	}
+	if err != nil {
+		return e, err
+	}
+	next := e.next
 	differs := func(field string, changed bool) bool {
 		if changed {
-			event.Fields = append(event.Fields, field)
+			e.fields = append(e.fields, field)
 		}
 		return changed
 	}
@@ -110,30 +115,39 @@ func (r *Registry) save(ctx context.Context, q *store.Queries, actor store.Actor
 	differs("description", next.Description != row.Description)
 	differs("labels", !maps.Equal(next.Labels, row.Labels))
 	differs("call_timeout", !equal(next.CallTimeout, row.CallTimeout))
-	expiry := slices.Contains([]bool{
+	e.expiry = cmp.Or(
 		differs("freshness_ttl", !equal(next.FreshnessTTL, row.FreshnessTTL)),
 		differs("disable_ttl", next.DisableTTL != row.DisableTTL),
-	}, true)
-	connection := slices.Contains([]bool{
+	)
+	e.connection = cmp.Or(
 		differs("endpoint", !bytes.Equal(next.Endpoint, old.Encode())),
 		differs("disabled", next.Disabled != row.Disabled),
 		differs("session_scope", next.SharedSession != row.SharedSession),
 		differs("credential_mode", next.PerUser != row.PerUser),
-	}, true)
-	if len(event.Fields) == 0 {
-		return nil, nil
-	}
+	)
+	return e, nil
+}
 
-	switch err = q.UpdateServer(ctx, next); {
-	case err == nil && connection:
+// save stores an edit of a locked row. If nothing differs it writes nothing.
+func (e edit) save(ctx context.Context, q *store.Queries, actor store.Actor, row store.Server) (_ store.Server, err error) {
+	if len(e.fields) == 0 {
+		return row, nil
+	}
+	switch err = q.UpdateServer(ctx, e.next); {
+	case err == nil && e.connection:
 		err = q.AdvanceSettings(ctx, row.UID)
-	case err == nil && expiry:
+	case err == nil && e.expiry:
 		err = q.Mark(ctx, 0, row.UID)
 	}
-	if err == nil {
-		_, err = q.AppendEvent(ctx, event)
+	if err != nil {
+		return row, err
 	}
-	return event.Fields, err
+	event := actor.Event(store.ServerUpdated, row.UID, row.ID)
+	event.Fields = e.fields
+	if _, err := q.AppendEvent(ctx, event); err != nil {
+		return row, err
+	}
+	return q.Server(ctx, row.UID)
 }
 
 func equal[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -110,6 +110,7 @@ type Server struct {
 	DisplayName      string
 	Description      string
 	Labels           Labels
+	ManagedBy        string
 	Endpoint         []byte
 	Disabled         bool
 	SharedSession    bool
@@ -144,6 +145,12 @@ type Server struct {
 	Expired          bool
 	BackingOff       bool
 	Leased           bool
+}
+
+type Source struct {
+	Name       string
+	Generation int64
+	Digest     string
 }
 
 type Tool struct {

@@ -76,7 +76,7 @@ func (q *Queries) InsertServer(ctx context.Context, arg InsertServerParams) erro
 }
 
 const lockServer = `-- name: LockServer :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -91,6 +91,7 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 		&i.DisplayName,
 		&i.Description,
 		&i.Labels,
+		&i.ManagedBy,
 		&i.Endpoint,
 		&i.Disabled,
 		&i.SharedSession,
@@ -130,7 +131,7 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 }
 
 const lockServerByID = `-- name: LockServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error) {
@@ -145,6 +146,7 @@ func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error)
 		&i.DisplayName,
 		&i.Description,
 		&i.Labels,
+		&i.ManagedBy,
 		&i.Endpoint,
 		&i.Disabled,
 		&i.SharedSession,
@@ -216,7 +218,7 @@ func (q *Queries) ResolveServers(ctx context.Context, ids []string, uids []uuid.
 }
 
 const server = `-- name: Server :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1
 `
 
 func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -231,6 +233,7 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 		&i.DisplayName,
 		&i.Description,
 		&i.Labels,
+		&i.ManagedBy,
 		&i.Endpoint,
 		&i.Disabled,
 		&i.SharedSession,
@@ -270,7 +273,7 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 }
 
 const serverByID = `-- name: ServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1
 `
 
 func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
@@ -285,6 +288,7 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 		&i.DisplayName,
 		&i.Description,
 		&i.Labels,
+		&i.ManagedBy,
 		&i.Endpoint,
 		&i.Disabled,
 		&i.SharedSession,
@@ -324,7 +328,7 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 }
 
 const serversAfter = `-- name: ServersAfter :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
 `
 
 func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32) ([]Server, error) {
@@ -345,6 +349,7 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 			&i.DisplayName,
 			&i.Description,
 			&i.Labels,
+			&i.ManagedBy,
 			&i.Endpoint,
 			&i.Disabled,
 			&i.SharedSession,
@@ -391,7 +396,7 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 }
 
 const serversByID = `-- name: ServersByID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states
 WHERE coalesce(cardinality($1::text[]), 0) = 0 OR id = ANY ($1::text[])
 ORDER BY id
 `
@@ -415,6 +420,7 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 			&i.DisplayName,
 			&i.Description,
 			&i.Labels,
+			&i.ManagedBy,
 			&i.Endpoint,
 			&i.Disabled,
 			&i.SharedSession,
@@ -461,7 +467,7 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 }
 
 const serversByUID = `-- name: ServersByUID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
 `
 
 func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -482,6 +488,7 @@ func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server,
 			&i.DisplayName,
 			&i.Description,
 			&i.Labels,
+			&i.ManagedBy,
 			&i.Endpoint,
 			&i.Disabled,
 			&i.SharedSession,

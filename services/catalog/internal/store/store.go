@@ -1,8 +1,8 @@
 // Package store is the catalog's database. The SQL is in queries/, and sqlc
 // turns it into the *.sql.go files.
 //
-// Transactions lock servers in uid order, then what depends on them, then the
-// event counter.
+// Transactions lock a config source, then servers in uid order, then what depends
+// on them, then the event counter.
 package store
 
 import (
@@ -50,6 +50,11 @@ func (s *Store) Ping(ctx context.Context) error { return s.pool.Ping(ctx) }
 // Tx is pg.Tx on this database.
 func (s *Store) Tx(ctx context.Context, fn func(*Queries) error) error {
 	return pg.Tx(ctx, s.pool, func(tx pgx.Tx) error { return fn(New(tx)) })
+}
+
+// TxOrDryRun is pg.TxOrDryRun on this database.
+func (s *Store) TxOrDryRun(ctx context.Context, dryRun bool, fn func(*Queries) error) error {
+	return pg.TxOrDryRun(ctx, s.pool, dryRun, func(tx pgx.Tx) error { return fn(New(tx)) })
 }
 
 // Snapshot is pg.Snapshot on this database.

@@ -5,6 +5,7 @@ import (
 	"google.golang.org/grpc"
 
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/apply"
 	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
@@ -27,6 +28,7 @@ type Parts struct {
 	Remover *removal.Remover
 	Decider *decide.Decider
 	Caller  *call.Caller
+	Applier *apply.Applier
 	Ranker  *rank.Ranker
 	Hub     *watch.Hub
 }

@@ -36,13 +36,13 @@ var (
 	bots = holderKind[*policyv1.Bot]{store.KindBot, []string{"description", "labels", "disabled"}, func(h store.Holder) *policyv1.Bot {
 		return &policyv1.Bot{
 			Id: h.ID, Uid: h.UID.String(), Description: h.Description, Labels: h.Labels, Disabled: h.Disabled,
-			Etag: wire.Etag(h.UID, h.Revision), CreateTime: wire.Timestamp(&h.CreatedAt),
+			Etag: wire.Etag(h.UID, h.Revision), CreateTime: wire.Timestamp(&h.CreatedAt), ManagedBy: h.ManagedBy,
 		}
 	}}
 	profiles = holderKind[*policyv1.Profile]{store.KindProfile, []string{"description", "labels"}, func(h store.Holder) *policyv1.Profile {
 		return &policyv1.Profile{
 			Id: h.ID, Uid: h.UID.String(), Description: h.Description, Labels: h.Labels,
-			Etag: wire.Etag(h.UID, h.Revision), CreateTime: wire.Timestamp(&h.CreatedAt),
+			Etag: wire.Etag(h.UID, h.Revision), CreateTime: wire.Timestamp(&h.CreatedAt), ManagedBy: h.ManagedBy,
 		}
 	}}
 )
@@ -86,7 +86,12 @@ func (k holderKind[M]) update(ctx context.Context, db *store.Store, in M, paths 
 		if err := mask.Apply(next, in, paths, k.settable); err != nil {
 			return err
 		}
-		h, err = holder.Update(ctx, q, h, settings(next))
+		s := settings(next)
+		if !settings(in).Disabled {
+			// Only suspending it by hand makes the suspension an admin's.
+			s.DisabledBy = h.DisabledBy
+		}
+		h, err = holder.Update(ctx, q, h, s)
 		return err
 	})
 	return k.describe(h), err

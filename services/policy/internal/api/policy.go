@@ -140,3 +140,12 @@ func (s *policyService) UnblockTool(ctx context.Context, req *policyv1.UnblockTo
 func (s *policyService) ListAuditEvents(ctx context.Context, req *policyv1.ListAuditEventsRequest) (*policyv1.ListAuditEventsResponse, error) {
 	return s.Trail.List(ctx, req)
 }
+
+func (s *policyService) ApplyConfig(ctx context.Context, req *policyv1.ApplyConfigRequest) (*policyv1.ApplyConfigResponse, error) {
+	return s.Applier.Apply(ctx, req)
+}
+
+func (s *policyService) ExportConfig(ctx context.Context, req *policyv1.ExportConfigRequest) (*policyv1.ExportConfigResponse, error) {
+	document, err := s.Applier.Export(ctx, req.GetSource())
+	return &policyv1.ExportConfigResponse{Document: document}, err
+}

@@ -32,6 +32,7 @@ const (
 	GrantRevoked         = "grant.revoked"
 	GrantReleased        = "grant.released"
 	GrantWithdrawn       = "grant.withdrawn"
+	ConfigApplied        = "config.applied"
 	TokenCreated         = "token.created"
 	TokenRevoked         = "token.revoked"
 	AuthorizationRefused = "authorization.refused"

@@ -106,7 +106,7 @@ func (c *Client) IDOf(ctx context.Context, uid uuid.UUID) (string, error) {
 		return id, nil
 	}
 	// No server has the uid and none will, so this only fetches the old event.
-	deleted, err := c.Delete(ctx, uid)
+	deleted, err := c.Delete(ctx, uid, nil)
 	if errors.Is(err, ErrMaybeDone) {
 		err = unavailable(err)
 	}
@@ -151,12 +151,13 @@ func changeError(err error, to *peer.Peer) error {
 const deleteTimeout = 4 * time.Second
 
 // Delete deletes a server in the name of ctx's principal. It returns the event
-// that says so, or nil if the catalog never had the uid.
-func (c *Client) Delete(ctx context.Context, uid uuid.UUID) (*catalogv1.Event, error) {
+// that says so, or nil if the catalog never had the uid. prune is nil unless a
+// config's apply asks for it.
+func (c *Client) Delete(ctx context.Context, uid uuid.UUID, prune *catalogv1.Apply) (*catalogv1.Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(c.timeout, deleteTimeout))
 	defer cancel()
 	var to peer.Peer
-	resp, err := c.peer.DeleteServer(ctx, &catalogv1.DeleteServerRequest{Uid: uid.String(), Actor: actor(ctx)}, grpc.Peer(&to))
+	resp, err := c.peer.DeleteServer(ctx, &catalogv1.DeleteServerRequest{Uid: uid.String(), Actor: actor(ctx), Apply: prune}, grpc.Peer(&to))
 	if err != nil {
 		return nil, changeError(err, &to)
 	}

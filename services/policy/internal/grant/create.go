@@ -29,6 +29,14 @@ func (e *refusedError) Error() string { return e.err.Error() }
 
 func (e *refusedError) Unwrap() error { return e.err }
 
+// RefusedIndex returns the place, in its batch, of the grant that an error refuses.
+func RefusedIndex(err error) (int, bool) {
+	if refused, ok := errors.AsType[*refusedError](err); ok {
+		return refused.index, true
+	}
+	return 0, false
+}
+
 func refuse(index int, g *policyv1.Grant, cause error) error {
 	why := apierr.As(cause)
 	if why == nil {

@@ -66,11 +66,12 @@ func brief(g store.NamedGrant) *policyv1.Grant {
 	return name{g.HolderKind, g.HolderID}.grant(g.Kind, g.Ref)
 }
 
-func describe(g store.NamedGrant) *policyv1.Grant {
+// Describe shows a stored grant.
+func Describe(g store.NamedGrant) *policyv1.Grant {
 	out := brief(g)
 	out.Condition, out.ExpireTime = g.Condition, wire.Timestamp(g.ExpiresAt)
 	out.GrantedBy, out.CreateTime = g.GrantedBy, wire.Timestamp(&g.CreatedAt)
-	if g.ServerUID.Valid {
+	if out.ManagedBy = g.ManagedBy; g.ServerUID.Valid {
 		out.ServerUid = g.ServerUID.UUID.String()
 	}
 	return out
@@ -81,14 +82,14 @@ func DescribeHeld(by store.Holder, g store.HeldGrant) *policyv1.Grant {
 	if g.ProfileID != "" {
 		by = store.Holder{Kind: store.KindProfile, ID: g.ProfileID}
 	}
-	return describe(store.NamedGrant{
+	return Describe(store.NamedGrant{
 		HolderKind: by.Kind, HolderID: by.ID, Kind: g.Kind, Ref: g.Ref, ServerUID: g.ServerUID,
-		Condition: g.Condition, ExpiresAt: g.ExpiresAt, GrantedBy: g.GrantedBy, CreatedAt: g.CreatedAt,
+		Condition: g.Condition, ExpiresAt: g.ExpiresAt, GrantedBy: g.GrantedBy, ManagedBy: g.ManagedBy, CreatedAt: g.CreatedAt,
 	})
 }
 
 // Event returns an audit record about a grant.
-func Event(eventType string, g store.NamedGrant) *audit.Event { return event(eventType, describe(g)) }
+func Event(eventType string, g store.NamedGrant) *audit.Event { return event(eventType, Describe(g)) }
 
 func event(eventType string, g *policyv1.Grant) *audit.Event {
 	e := &audit.Event{

@@ -74,7 +74,7 @@ func (gs *Grants) withStates(ctx context.Context, rows []store.NamedGrant, keepG
 
 	grants := make([]*policyv1.Grant, len(rows))
 	for i, row := range rows {
-		g, list := describe(row), lists[row.ServerUID.UUID]
+		g, list := Describe(row), lists[row.ServerUID.UUID]
 		switch ref, _ := toolref.Parse(row.Ref); {
 		case row.ServerUID.Valid && list == nil && unreachable == nil && !keepGone:
 			continue

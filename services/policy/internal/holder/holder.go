@@ -44,6 +44,9 @@ type Settings struct {
 	Description string
 	Labels      map[string]string
 	Disabled    bool
+	// DisabledBy is the config source that suspends it, or empty for an admin.
+	// To Create it is also the source that manages it.
+	DisabledBy string
 }
 
 func (s Settings) labels() store.Labels {
@@ -54,7 +57,7 @@ func (s Settings) labels() store.Labels {
 
 // Create adds a holder in a transaction.
 func Create(ctx context.Context, q *store.Queries, kind, id string, s Settings) (store.Holder, error) {
-	h, err := q.InsertHolder(ctx, store.InsertHolderParams{Kind: kind, ID: id, Description: s.Description, Labels: s.labels(), Disabled: s.Disabled})
+	h, err := q.InsertHolder(ctx, store.InsertHolderParams{Kind: kind, ID: id, Description: s.Description, Labels: s.labels(), Disabled: s.Disabled, DisabledBy: s.DisabledBy})
 	if pg.Violates(err, "holders_id_unique") {
 		return h, apierr.AlreadyExists.Errorf("there is a %s %q already; update it, or choose another id", kind, id)
 	} else if err != nil {
@@ -80,7 +83,7 @@ func Update(ctx context.Context, q *store.Queries, h store.Holder, s Settings) (
 	if e.Message = changes(h, s); e.GetMessage() == "" {
 		return h, nil
 	}
-	h, err := q.UpdateHolder(ctx, store.UpdateHolderParams{UID: h.UID, Description: s.Description, Labels: s.labels(), Disabled: s.Disabled})
+	h, err := q.UpdateHolder(ctx, store.UpdateHolderParams{UID: h.UID, Description: s.Description, Labels: s.labels(), Disabled: s.Disabled, DisabledBy: s.DisabledBy})
 	if err != nil {
 		return h, err
 	}
@@ -90,7 +93,7 @@ func Update(ctx context.Context, q *store.Queries, h store.Holder, s Settings) (
 // changes spells out labels, since conditions turn them into access.
 func changes(old store.Holder, s Settings) string {
 	var parts []string
-	if s.Disabled != old.Disabled {
+	if s.Disabled != old.Disabled || s.Disabled && s.DisabledBy != old.DisabledBy {
 		parts = append(parts, fmt.Sprintf("disabled: %t", s.Disabled))
 	}
 	if !maps.Equal(s.Labels, old.Labels) {

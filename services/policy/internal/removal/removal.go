@@ -16,6 +16,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/reconcile"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
@@ -39,7 +40,7 @@ func (r *Remover) Remove(ctx context.Context, req *policyv1.RemoveServerRequest)
 	} else if err != nil {
 		return nil, err
 	}
-	released, err := r.remove(ctx, uid, id, req.GetDryRun())
+	released, err := r.remove(ctx, uid, id, req.GetDryRun(), nil)
 	return &policyv1.RemoveServerResponse{
 		Uid: uid.String(), ReleasedGrants: released.Grants, ReleasedCount: released.Count, BotIds: released.BotIDs,
 	}, err
@@ -69,18 +70,43 @@ func (r *Remover) find(ctx context.Context, req *policyv1.RemoveServerRequest) (
 	return uid, id, nil
 }
 
-func (r *Remover) remove(ctx context.Context, uid uuid.UUID, id string, dryRun bool) (released grant.Released, err error) {
+// Prune removes a server that a config no longer has. It is ETAG_MISMATCH if
+// someone has had a hand in the server meanwhile.
+func (r *Remover) Prune(ctx context.Context, uid uuid.UUID, id string, apply *catalogv1.Apply) (grant.Released, error) {
+	return r.remove(ctx, uid, id, apply.GetDryRun(), apply)
+}
+
+// mayPrune does not lock the source, so that a removal that hangs holds up no
+// newer apply. The catalog checks the generation again.
+func mayPrune(ctx context.Context, q *store.Queries, server store.Server, apply *catalogv1.Apply) error {
+	newest, err := q.SourceGeneration(ctx, apply.GetSource())
+	switch {
+	case err != nil:
+		return err
+	case newest > apply.GetGeneration():
+		return reconcile.CheckOrder(apply, newest, "")
+	case server.Quarantined && !apply.GetForce():
+		// Added again, it would come back without its quarantine.
+		return apierr.EtagMismatch.Errorf("it is in quarantine")
+	}
+	return nil
+}
+
+func (r *Remover) remove(ctx context.Context, uid uuid.UUID, id string, dryRun bool, prune *catalogv1.Apply) (released grant.Released, err error) {
 	// Once begun, it is better finished than left to the follower.
 	ctx = context.WithoutCancel(ctx)
 	mayBeDeleted := false
 	err = r.Store.TxOrDryRun(ctx, dryRun, func(q *store.Queries) error {
 		server, err := q.LockServer(ctx, r.Defaults, uid, id)
+		if err == nil && prune != nil {
+			err = mayPrune(ctx, q, server, prune)
+		}
 		if err != nil {
 			return err
 		}
 		var deleted *catalogv1.Event
 		if !dryRun {
-			deleted, err = r.Catalog.Delete(ctx, uid)
+			deleted, err = r.Catalog.Delete(ctx, uid, prune)
 			if mayBeDeleted = mayBeDeleted || err == nil || errors.Is(err, catalog.ErrMaybeDone); err != nil {
 				return err
 			}

@@ -169,23 +169,33 @@ func (d *Desk) SetBlocked(ctx context.Context, refText, reason string, blocked b
 		return false, apierr.InvalidArgument.Errorf(`ref: %q is not "server/tool"; to stop a whole server, call SetQuarantine`, refText)
 	}
 	_, err = d.apply(ctx, ref.Server, blocked, func(q *store.Queries, s *store.Server) error {
-		did, err := SetBlocked(ctx, q, s, ref.Name, reason, blocked)
+		did, err := SetBlocked(ctx, q, s, Block{Name: ref.Name, Reason: reason}, blocked)
 		changed = changed || did
 		return err
 	})
 	return changed, err
 }
 
+// Block names a tool to block or unblock.
+type Block struct {
+	Name, Reason string
+	// Source is a config's, or empty for an admin.
+	Source string
+}
+
 // SetBlocked blocks or unblocks a tool of a locked server, in a transaction.
-func SetBlocked(ctx context.Context, q *store.Queries, s *store.Server, name, reason string, blocked bool) (changed bool, err error) {
-	e, write := event(audit.ToolUnblocked, s), q.Unblock
+func SetBlocked(ctx context.Context, q *store.Queries, s *store.Server, b Block, blocked bool) (changed bool, err error) {
+	var rows int64
+	e := event(audit.ToolBlocked, s)
 	if blocked {
-		e.Type, write = audit.ToolBlocked, q.Block
+		rows, err = q.Block(ctx, s.UID, b.Name, b.Source)
+	} else {
+		e.Type = audit.ToolUnblocked
+		rows, err = q.Unblock(ctx, s.UID, b.Name)
 	}
-	rows, err := write(ctx, s.UID, name)
 	if err != nil || rows == 0 {
 		return false, err
 	}
-	e.Ref, e.Reason = toolref.Ref{Server: s.ID, Name: name}.String(), reason
+	e.Ref, e.Reason = toolref.Ref{Server: s.ID, Name: b.Name}.String(), b.Reason
 	return true, audit.Append(ctx, q, e)
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const botsHolding = `-- name: BotsHolding :many
-SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders
 WHERE holders.kind = 'bot' AND holders.id >= $1 AND uid IN (
     SELECT holder_uid FROM held_grants
     WHERE held_grants.kind = $2
@@ -54,6 +54,8 @@ func (q *Queries) BotsHolding(ctx context.Context, arg BotsHoldingParams) ([]Hol
 			&i.Description,
 			&i.Labels,
 			&i.Disabled,
+			&i.ManagedBy,
+			&i.DisabledBy,
 			&i.Revision,
 			&i.CreatedAt,
 			&i.Generation,
@@ -69,7 +71,7 @@ func (q *Queries) BotsHolding(ctx context.Context, arg BotsHoldingParams) ([]Hol
 }
 
 const heldGrants = `-- name: HeldGrants :many
-SELECT holder_uid, kind, ref, server_uid, condition, expires_at, granted_by, created_at, profile_id, profile_condition, expired FROM held_grants
+SELECT holder_uid, kind, ref, server_uid, condition, expires_at, granted_by, managed_by, created_at, profile_id, profile_condition, expired FROM held_grants
 WHERE holder_uid = ANY ($1::uuid[])
     AND ($2::text = '' OR kind = $2)
     AND (coalesce(cardinality($3::text[]), 0) = 0 OR ref = ANY ($3::text[]))
@@ -107,6 +109,7 @@ func (q *Queries) HeldGrants(ctx context.Context, arg HeldGrantsParams) ([]HeldG
 			&i.Condition,
 			&i.ExpiresAt,
 			&i.GrantedBy,
+			&i.ManagedBy,
 			&i.CreatedAt,
 			&i.ProfileID,
 			&i.ProfileCondition,

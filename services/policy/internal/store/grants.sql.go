@@ -37,7 +37,7 @@ func (q *Queries) BotsWithProfiles(ctx context.Context, profileUids []uuid.UUID)
 }
 
 const findGrants = `-- name: FindGrants :many
-SELECT g.id, g.holder_uid, g.kind, g.ref, g.server_uid, g.target_uid, g.condition, g.expires_at, g.granted_by, g.created_at, g.holder_kind, g.holder_id, g.expired FROM named_grants g
+SELECT g.id, g.holder_uid, g.kind, g.ref, g.server_uid, g.target_uid, g.condition, g.expires_at, g.granted_by, g.managed_by, g.created_at, g.holder_kind, g.holder_id, g.expired FROM named_grants g
 JOIN (SELECT DISTINCT unnest($1::uuid[]) AS holder_uid, unnest($2::text[]) AS kind, unnest($3::text[]) AS ref) given
     ON g.holder_uid = given.holder_uid AND g.kind = given.kind AND g.ref = given.ref
 `
@@ -61,6 +61,7 @@ func (q *Queries) FindGrants(ctx context.Context, holderUids []uuid.UUID, kinds 
 			&i.Condition,
 			&i.ExpiresAt,
 			&i.GrantedBy,
+			&i.ManagedBy,
 			&i.CreatedAt,
 			&i.HolderKind,
 			&i.HolderID,
@@ -77,7 +78,7 @@ func (q *Queries) FindGrants(ctx context.Context, holderUids []uuid.UUID, kinds 
 }
 
 const grantsAfter = `-- name: GrantsAfter :many
-SELECT id, holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by, created_at, holder_kind, holder_id, expired FROM named_grants
+SELECT id, holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by, managed_by, created_at, holder_kind, holder_id, expired FROM named_grants
 WHERE ($1::text = '' OR holder_kind = $1 AND holder_id = $2)
     AND ($3::text = '' OR server_uid IN (SELECT uid FROM servers WHERE servers.id = $3 AND NOT removed))
     AND (holder_kind, holder_id) >= ($4::text, $5::text)
@@ -127,6 +128,7 @@ func (q *Queries) GrantsAfter(ctx context.Context, arg GrantsAfterParams) ([]Nam
 			&i.Condition,
 			&i.ExpiresAt,
 			&i.GrantedBy,
+			&i.ManagedBy,
 			&i.CreatedAt,
 			&i.HolderKind,
 			&i.HolderID,
@@ -143,7 +145,7 @@ func (q *Queries) GrantsAfter(ctx context.Context, arg GrantsAfterParams) ([]Nam
 }
 
 const grantsOfTools = `-- name: GrantsOfTools :many
-SELECT id, holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by, created_at, holder_kind, holder_id, expired FROM named_grants WHERE server_uid = $1::uuid AND ref = ANY ($2::text[]) ORDER BY id
+SELECT id, holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by, managed_by, created_at, holder_kind, holder_id, expired FROM named_grants WHERE server_uid = $1::uuid AND ref = ANY ($2::text[]) ORDER BY id
 `
 
 func (q *Queries) GrantsOfTools(ctx context.Context, serverUID uuid.UUID, refs []string) ([]NamedGrant, error) {
@@ -165,6 +167,7 @@ func (q *Queries) GrantsOfTools(ctx context.Context, serverUID uuid.UUID, refs [
 			&i.Condition,
 			&i.ExpiresAt,
 			&i.GrantedBy,
+			&i.ManagedBy,
 			&i.CreatedAt,
 			&i.HolderKind,
 			&i.HolderID,
@@ -181,9 +184,9 @@ func (q *Queries) GrantsOfTools(ctx context.Context, serverUID uuid.UUID, refs [
 }
 
 const putGrants = `-- name: PutGrants :exec
-INSERT INTO grants (holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by)
+INSERT INTO grants (holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by, managed_by)
 SELECT holder_uid, kind, ref, nullif(server_uid, '00000000-0000-0000-0000-000000000000'),
-    nullif(target_uid, '00000000-0000-0000-0000-000000000000'), condition, CASE WHEN expires THEN expires_at END, $1::text
+    nullif(target_uid, '00000000-0000-0000-0000-000000000000'), condition, CASE WHEN expires THEN expires_at END, $1::text, ''
 FROM (
     SELECT unnest($2::uuid[]) AS holder_uid, unnest($3::text[]) AS kind, unnest($4::text[]) AS ref,
         unnest($5::uuid[]) AS server_uid, unnest($6::uuid[]) AS target_uid,
@@ -226,7 +229,7 @@ WITH gone AS (
     DELETE FROM grants WHERE grants.server_uid = $1::uuid OR grants.holder_uid = $1::uuid OR grants.target_uid = $1::uuid
     RETURNING grants.id
 )
-SELECT g.id, g.holder_uid, g.kind, g.ref, g.server_uid, g.target_uid, g.condition, g.expires_at, g.granted_by, g.created_at, g.holder_kind, g.holder_id, g.expired FROM named_grants g JOIN gone ON gone.id = g.id ORDER BY g.holder_kind, g.holder_id, g.kind, g.ref
+SELECT g.id, g.holder_uid, g.kind, g.ref, g.server_uid, g.target_uid, g.condition, g.expires_at, g.granted_by, g.managed_by, g.created_at, g.holder_kind, g.holder_id, g.expired FROM named_grants g JOIN gone ON gone.id = g.id ORDER BY g.holder_kind, g.holder_id, g.kind, g.ref
 `
 
 // Deletes the grants that are held by, or name, the server or holder with this uid.
@@ -249,6 +252,7 @@ func (q *Queries) ReleaseGrants(ctx context.Context, uid uuid.UUID) ([]NamedGran
 			&i.Condition,
 			&i.ExpiresAt,
 			&i.GrantedBy,
+			&i.ManagedBy,
 			&i.CreatedAt,
 			&i.HolderKind,
 			&i.HolderID,
@@ -271,7 +275,7 @@ WITH gone AS (
     WHERE grants.holder_uid = given.holder_uid AND grants.kind = given.kind AND grants.ref = given.ref
     RETURNING grants.id
 )
-SELECT g.id, g.holder_uid, g.kind, g.ref, g.server_uid, g.target_uid, g.condition, g.expires_at, g.granted_by, g.created_at, g.holder_kind, g.holder_id, g.expired FROM named_grants g JOIN gone ON gone.id = g.id ORDER BY g.holder_kind, g.holder_id, g.kind, g.ref
+SELECT g.id, g.holder_uid, g.kind, g.ref, g.server_uid, g.target_uid, g.condition, g.expires_at, g.granted_by, g.managed_by, g.created_at, g.holder_kind, g.holder_id, g.expired FROM named_grants g JOIN gone ON gone.id = g.id ORDER BY g.holder_kind, g.holder_id, g.kind, g.ref
 `
 
 func (q *Queries) RevokeGrants(ctx context.Context, holderUids []uuid.UUID, kinds []string, refs []string) ([]NamedGrant, error) {
@@ -293,6 +297,7 @@ func (q *Queries) RevokeGrants(ctx context.Context, holderUids []uuid.UUID, kind
 			&i.Condition,
 			&i.ExpiresAt,
 			&i.GrantedBy,
+			&i.ManagedBy,
 			&i.CreatedAt,
 			&i.HolderKind,
 			&i.HolderID,

@@ -12,7 +12,7 @@ import (
 )
 
 const bots = `-- name: Bots :many
-SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders WHERE kind = 'bot' AND id = ANY ($1::text[])
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders WHERE kind = 'bot' AND id = ANY ($1::text[])
 `
 
 func (q *Queries) Bots(ctx context.Context, ids []string) ([]Holder, error) {
@@ -31,6 +31,8 @@ func (q *Queries) Bots(ctx context.Context, ids []string) ([]Holder, error) {
 			&i.Description,
 			&i.Labels,
 			&i.Disabled,
+			&i.ManagedBy,
+			&i.DisabledBy,
 			&i.Revision,
 			&i.CreatedAt,
 			&i.Generation,
@@ -55,7 +57,7 @@ func (q *Queries) DeleteHolder(ctx context.Context, uid uuid.UUID) error {
 }
 
 const holder = `-- name: Holder :one
-SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders WHERE kind = $1 AND id = $2
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders WHERE kind = $1 AND id = $2
 `
 
 func (q *Queries) Holder(ctx context.Context, kind string, iD string) (Holder, error) {
@@ -68,6 +70,8 @@ func (q *Queries) Holder(ctx context.Context, kind string, iD string) (Holder, e
 		&i.Description,
 		&i.Labels,
 		&i.Disabled,
+		&i.ManagedBy,
+		&i.DisabledBy,
 		&i.Revision,
 		&i.CreatedAt,
 		&i.Generation,
@@ -76,7 +80,7 @@ func (q *Queries) Holder(ctx context.Context, kind string, iD string) (Holder, e
 }
 
 const holdersAfter = `-- name: HoldersAfter :many
-SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders WHERE kind = $1 AND id > $2 ORDER BY id LIMIT $3
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders WHERE kind = $1 AND id > $2 ORDER BY id LIMIT $3
 `
 
 func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, maxRows int32) ([]Holder, error) {
@@ -95,6 +99,8 @@ func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, m
 			&i.Description,
 			&i.Labels,
 			&i.Disabled,
+			&i.ManagedBy,
+			&i.DisabledBy,
 			&i.Revision,
 			&i.CreatedAt,
 			&i.Generation,
@@ -110,7 +116,7 @@ func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, m
 }
 
 const insertHolder = `-- name: InsertHolder :one
-INSERT INTO holders (kind, id, description, labels, disabled) VALUES ($1, $2, $3, $4, $5) RETURNING uid, kind, id, description, labels, disabled, revision, created_at, generation
+INSERT INTO holders (kind, id, description, labels, disabled, disabled_by, managed_by) VALUES ($1, $2, $3, $4, $5, $6, $6) RETURNING uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation
 `
 
 type InsertHolderParams struct {
@@ -119,6 +125,7 @@ type InsertHolderParams struct {
 	Description string
 	Labels      Labels
 	Disabled    bool
+	DisabledBy  string
 }
 
 func (q *Queries) InsertHolder(ctx context.Context, arg InsertHolderParams) (Holder, error) {
@@ -128,6 +135,7 @@ func (q *Queries) InsertHolder(ctx context.Context, arg InsertHolderParams) (Hol
 		arg.Description,
 		arg.Labels,
 		arg.Disabled,
+		arg.DisabledBy,
 	)
 	var i Holder
 	err := row.Scan(
@@ -137,6 +145,8 @@ func (q *Queries) InsertHolder(ctx context.Context, arg InsertHolderParams) (Hol
 		&i.Description,
 		&i.Labels,
 		&i.Disabled,
+		&i.ManagedBy,
+		&i.DisabledBy,
 		&i.Revision,
 		&i.CreatedAt,
 		&i.Generation,
@@ -145,7 +155,7 @@ func (q *Queries) InsertHolder(ctx context.Context, arg InsertHolderParams) (Hol
 }
 
 const lockHolder = `-- name: LockHolder :one
-SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders WHERE kind = $1 AND id = $2 FOR UPDATE
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders WHERE kind = $1 AND id = $2 FOR UPDATE
 `
 
 func (q *Queries) LockHolder(ctx context.Context, kind string, iD string) (Holder, error) {
@@ -158,6 +168,8 @@ func (q *Queries) LockHolder(ctx context.Context, kind string, iD string) (Holde
 		&i.Description,
 		&i.Labels,
 		&i.Disabled,
+		&i.ManagedBy,
+		&i.DisabledBy,
 		&i.Revision,
 		&i.CreatedAt,
 		&i.Generation,
@@ -166,7 +178,7 @@ func (q *Queries) LockHolder(ctx context.Context, kind string, iD string) (Holde
 }
 
 const lockHolders = `-- name: LockHolders :many
-SELECT uid, kind, id, description, labels, disabled, revision, created_at, generation FROM holders
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders
 WHERE kind = 'bot' AND id = ANY ($1::text[]) OR kind = 'profile' AND id = ANY ($2::text[])
 ORDER BY uid FOR NO KEY UPDATE
 `
@@ -187,6 +199,8 @@ func (q *Queries) LockHolders(ctx context.Context, botIds []string, profileIds [
 			&i.Description,
 			&i.Labels,
 			&i.Disabled,
+			&i.ManagedBy,
+			&i.DisabledBy,
 			&i.Revision,
 			&i.CreatedAt,
 			&i.Generation,
@@ -202,7 +216,7 @@ func (q *Queries) LockHolders(ctx context.Context, botIds []string, profileIds [
 }
 
 const updateHolder = `-- name: UpdateHolder :one
-UPDATE holders SET description = $2, labels = $3, disabled = $4, revision = revision + 1 WHERE uid = $1 RETURNING uid, kind, id, description, labels, disabled, revision, created_at, generation
+UPDATE holders SET description = $2, labels = $3, disabled = $4, disabled_by = $5, revision = revision + 1 WHERE uid = $1 RETURNING uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation
 `
 
 type UpdateHolderParams struct {
@@ -210,6 +224,7 @@ type UpdateHolderParams struct {
 	Description string
 	Labels      Labels
 	Disabled    bool
+	DisabledBy  string
 }
 
 func (q *Queries) UpdateHolder(ctx context.Context, arg UpdateHolderParams) (Holder, error) {
@@ -218,6 +233,7 @@ func (q *Queries) UpdateHolder(ctx context.Context, arg UpdateHolderParams) (Hol
 		arg.Description,
 		arg.Labels,
 		arg.Disabled,
+		arg.DisabledBy,
 	)
 	var i Holder
 	err := row.Scan(
@@ -227,6 +243,8 @@ func (q *Queries) UpdateHolder(ctx context.Context, arg UpdateHolderParams) (Hol
 		&i.Description,
 		&i.Labels,
 		&i.Disabled,
+		&i.ManagedBy,
+		&i.DisabledBy,
 		&i.Revision,
 		&i.CreatedAt,
 		&i.Generation,

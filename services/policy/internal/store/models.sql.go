@@ -35,6 +35,7 @@ type Audit struct {
 type Block struct {
 	ServerUID uuid.UUID
 	Name      string
+	ManagedBy string
 }
 
 type HeldGrant struct {
@@ -45,6 +46,7 @@ type HeldGrant struct {
 	Condition        string
 	ExpiresAt        *time.Time
 	GrantedBy        string
+	ManagedBy        string
 	CreatedAt        time.Time
 	ProfileID        string
 	ProfileCondition string
@@ -58,6 +60,8 @@ type Holder struct {
 	Description string
 	Labels      Labels
 	Disabled    bool
+	ManagedBy   string
+	DisabledBy  string
 	Revision    int64
 	CreatedAt   time.Time
 	Generation  int64
@@ -73,6 +77,7 @@ type NamedGrant struct {
 	Condition  string
 	ExpiresAt  *time.Time
 	GrantedBy  string
+	ManagedBy  string
 	CreatedAt  time.Time
 	HolderKind string
 	HolderID   string
@@ -83,8 +88,16 @@ type Server struct {
 	UID              uuid.UUID
 	ID               string
 	Review           bool
+	TrustSetBy       *string
 	Quarantined      bool
 	QuarantineReason string
 	Removed          bool
 	Generation       int64
+}
+
+type Source struct {
+	Name       string
+	Generation int64
+	Digest     string
+	Issued     int64
 }

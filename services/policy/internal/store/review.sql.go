@@ -109,11 +109,13 @@ func (q *Queries) ApprovedDigests(ctx context.Context, serverUids []uuid.UUID) (
 }
 
 const block = `-- name: Block :execrows
-INSERT INTO blocks (server_uid, name) VALUES ($1, $2) ON CONFLICT DO NOTHING
+INSERT INTO blocks (server_uid, name, managed_by) VALUES ($1, $2, $3)
+ON CONFLICT (server_uid, name) DO UPDATE SET managed_by = '' WHERE excluded.managed_by = '' AND blocks.managed_by <> ''
 `
 
-func (q *Queries) Block(ctx context.Context, serverUID uuid.UUID, name string) (int64, error) {
-	result, err := q.db.Exec(ctx, block, serverUID, name)
+// Blocking by hand what a source has blocked makes the block an admin's.
+func (q *Queries) Block(ctx context.Context, serverUID uuid.UUID, name string, managedBy string) (int64, error) {
+	result, err := q.db.Exec(ctx, block, serverUID, name, managedBy)
 	if err != nil {
 		return 0, err
 	}
@@ -121,7 +123,7 @@ func (q *Queries) Block(ctx context.Context, serverUID uuid.UUID, name string) (
 }
 
 const blocks = `-- name: Blocks :many
-SELECT server_uid, name FROM blocks WHERE server_uid = ANY ($1::uuid[]) ORDER BY name
+SELECT server_uid, name, managed_by FROM blocks WHERE server_uid = ANY ($1::uuid[]) ORDER BY name
 `
 
 func (q *Queries) Blocks(ctx context.Context, serverUids []uuid.UUID) ([]Block, error) {
@@ -133,7 +135,7 @@ func (q *Queries) Blocks(ctx context.Context, serverUids []uuid.UUID) ([]Block, 
 	var items []Block
 	for rows.Next() {
 		var i Block
-		if err := rows.Scan(&i.ServerUID, &i.Name); err != nil {
+		if err := rows.Scan(&i.ServerUID, &i.Name, &i.ManagedBy); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -38,7 +38,7 @@ func (q *Queries) AddServers(ctx context.Context, arg AddServersParams) error {
 }
 
 const lockServerRows = `-- name: LockServerRows :many
-SELECT uid, id, review, quarantined, quarantine_reason, removed, generation FROM servers WHERE uid = ANY ($1::uuid[]) ORDER BY uid FOR NO KEY UPDATE
+SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed, generation FROM servers WHERE uid = ANY ($1::uuid[]) ORDER BY uid FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServerRows(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -54,6 +54,7 @@ func (q *Queries) LockServerRows(ctx context.Context, uids []uuid.UUID) ([]Serve
 			&i.UID,
 			&i.ID,
 			&i.Review,
+			&i.TrustSetBy,
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,
@@ -81,7 +82,7 @@ func (q *Queries) MarkRemoved(ctx context.Context, uid uuid.UUID) error {
 }
 
 const servers = `-- name: Servers :many
-SELECT uid, id, review, quarantined, quarantine_reason, removed, generation FROM servers WHERE uid = ANY ($1::uuid[])
+SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed, generation FROM servers WHERE uid = ANY ($1::uuid[])
 `
 
 func (q *Queries) Servers(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -97,6 +98,7 @@ func (q *Queries) Servers(ctx context.Context, uids []uuid.UUID) ([]Server, erro
 			&i.UID,
 			&i.ID,
 			&i.Review,
+			&i.TrustSetBy,
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,
@@ -122,16 +124,16 @@ func (q *Queries) SetQuarantine(ctx context.Context, uID uuid.UUID, quarantined 
 }
 
 const setReview = `-- name: SetReview :exec
-UPDATE servers SET review = $2 WHERE uid = $1
+UPDATE servers SET review = $2, trust_set_by = $3 WHERE uid = $1
 `
 
-func (q *Queries) SetReview(ctx context.Context, uID uuid.UUID, review bool) error {
-	_, err := q.db.Exec(ctx, setReview, uID, review)
+func (q *Queries) SetReview(ctx context.Context, uID uuid.UUID, review bool, trustSetBy *string) error {
+	_, err := q.db.Exec(ctx, setReview, uID, review, trustSetBy)
 	return err
 }
 
 const unremovedServers = `-- name: UnremovedServers :many
-SELECT uid, id, review, quarantined, quarantine_reason, removed, generation FROM servers WHERE id = $1 AND NOT removed
+SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed, generation FROM servers WHERE id = $1 AND NOT removed
 `
 
 func (q *Queries) UnremovedServers(ctx context.Context, id string) ([]Server, error) {
@@ -147,6 +149,7 @@ func (q *Queries) UnremovedServers(ctx context.Context, id string) ([]Server, er
 			&i.UID,
 			&i.ID,
 			&i.Review,
+			&i.TrustSetBy,
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,

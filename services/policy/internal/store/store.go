@@ -1,14 +1,13 @@
 // Package store is policy's database. The SQL is in queries/, and sqlc turns it
 // into the *.sql.go files.
 //
-// Transactions lock servers in uid order, then holders in uid order, then what
-// depends on them, then the catalog cursor.
+// Transactions lock a config source, then servers in uid order, then holders in uid
+// order, then what depends on them, then the catalog cursor.
 package store
 
 import (
 	"context"
 	"embed"
-	"errors"
 	"io/fs"
 
 	"github.com/jackc/pgx/v5"
@@ -61,21 +60,9 @@ func (s *Store) Tx(ctx context.Context, fn func(*Queries) error) error {
 	return s.TxOrDryRun(ctx, false, fn)
 }
 
-var errDryRun = errors.New("dry run")
-
-// TxOrDryRun is Tx, but a dry run rolls back, so that it takes the very path
-// that the real thing would.
+// TxOrDryRun is pg.TxOrDryRun on this database.
 func (s *Store) TxOrDryRun(ctx context.Context, dryRun bool, fn func(*Queries) error) error {
-	err := pg.Tx(ctx, s.pool, func(tx pgx.Tx) error {
-		if err := fn(New(tx)); err != nil || !dryRun {
-			return err
-		}
-		return errDryRun
-	})
-	if errors.Is(err, errDryRun) {
-		return nil
-	}
-	return err
+	return pg.TxOrDryRun(ctx, s.pool, dryRun, func(tx pgx.Tx) error { return fn(New(tx)) })
 }
 
 // Snapshot is pg.Snapshot on this database.

@@ -8,7 +8,7 @@ package catalogv1
 
 import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
-	_ "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/v1"
+	v1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
@@ -645,9 +645,12 @@ func (x *AuthorizeUserResponse) GetExpireTime() *timestamppb.Timestamp {
 }
 
 type DeleteServerRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Uid           string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
-	Actor         *Actor                 `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Uid   string                 `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Actor *Actor                 `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	// Set when pruning. The generation must be the source's newest (STALE_CONFIG),
+	// and the server the source's, unchanged since unless forced (ETAG_MISMATCH).
+	Apply         *Apply `protobuf:"bytes,3,opt,name=apply,proto3" json:"apply,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +695,13 @@ func (x *DeleteServerRequest) GetUid() string {
 func (x *DeleteServerRequest) GetActor() *Actor {
 	if x != nil {
 		return x.Actor
+	}
+	return nil
+}
+
+func (x *DeleteServerRequest) GetApply() *Apply {
+	if x != nil {
+		return x.Apply
 	}
 	return nil
 }
@@ -742,6 +752,286 @@ func (x *DeleteServerResponse) GetEvent() *Event {
 	return nil
 }
 
+// Apply identifies one apply of a config, with its options.
+type Apply struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Source     string                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Generation int64                  `protobuf:"varint,2,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Stands for the config's content.
+	Digest        string `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
+	DryRun        bool   `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	Prune         bool   `protobuf:"varint,5,opt,name=prune,proto3" json:"prune,omitempty"`
+	Force         bool   `protobuf:"varint,6,opt,name=force,proto3" json:"force,omitempty"`
+	Adopt         bool   `protobuf:"varint,7,opt,name=adopt,proto3" json:"adopt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Apply) Reset() {
+	*x = Apply{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Apply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Apply) ProtoMessage() {}
+
+func (x *Apply) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Apply.ProtoReflect.Descriptor instead.
+func (*Apply) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Apply) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Apply) GetGeneration() int64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Apply) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
+func (x *Apply) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *Apply) GetPrune() bool {
+	if x != nil {
+		return x.Prune
+	}
+	return false
+}
+
+func (x *Apply) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *Apply) GetAdopt() bool {
+	if x != nil {
+		return x.Adopt
+	}
+	return false
+}
+
+type ApplyServersRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Apply *Apply                 `protobuf:"bytes,1,opt,name=apply,proto3" json:"apply,omitempty"`
+	Actor *Actor                 `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	// A uid is the one to create the server under, if it has never been used.
+	Servers       []*Server `protobuf:"bytes,3,rep,name=servers,proto3" json:"servers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyServersRequest) Reset() {
+	*x = ApplyServersRequest{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyServersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyServersRequest) ProtoMessage() {}
+
+func (x *ApplyServersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyServersRequest.ProtoReflect.Descriptor instead.
+func (*ApplyServersRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ApplyServersRequest) GetApply() *Apply {
+	if x != nil {
+		return x.Apply
+	}
+	return nil
+}
+
+func (x *ApplyServersRequest) GetActor() *Actor {
+	if x != nil {
+		return x.Actor
+	}
+	return nil
+}
+
+func (x *ApplyServersRequest) GetServers() []*Server {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+type ApplyServersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For each server of the config, and each other that the source manages.
+	Results       []*ApplyServersResponse_Result `protobuf:"bytes,1,rep,name=results,proto3" json:"results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyServersResponse) Reset() {
+	*x = ApplyServersResponse{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyServersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyServersResponse) ProtoMessage() {}
+
+func (x *ApplyServersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyServersResponse.ProtoReflect.Descriptor instead.
+func (*ApplyServersResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ApplyServersResponse) GetResults() []*ApplyServersResponse_Result {
+	if x != nil {
+		return x.Results
+	}
+	return nil
+}
+
+type ExportServersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportServersRequest) Reset() {
+	*x = ExportServersRequest{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportServersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportServersRequest) ProtoMessage() {}
+
+func (x *ExportServersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportServersRequest.ProtoReflect.Descriptor instead.
+func (*ExportServersRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{15}
+}
+
+type ExportServersResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Server        *Server                `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportServersResponse) Reset() {
+	*x = ExportServersResponse{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportServersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportServersResponse) ProtoMessage() {}
+
+func (x *ExportServersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportServersResponse.ProtoReflect.Descriptor instead.
+func (*ExportServersResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ExportServersResponse) GetServer() *Server {
+	if x != nil {
+		return x.Server
+	}
+	return nil
+}
+
 type ListEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An event's cursor. Empty starts at the beginning of the log.
@@ -752,7 +1042,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +1054,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +1067,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{12}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListEventsRequest) GetAfter() string {
@@ -797,7 +1087,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -809,7 +1099,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -822,7 +1112,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{13}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -842,7 +1132,7 @@ type ResolveServersResponse_Server struct {
 
 func (x *ResolveServersResponse_Server) Reset() {
 	*x = ResolveServersResponse_Server{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +1144,7 @@ func (x *ResolveServersResponse_Server) String() string {
 func (*ResolveServersResponse_Server) ProtoMessage() {}
 
 func (x *ResolveServersResponse_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +1185,7 @@ type ReadListsRequest_Held struct {
 
 func (x *ReadListsRequest_Held) Reset() {
 	*x = ReadListsRequest_Held{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -907,7 +1197,7 @@ func (x *ReadListsRequest_Held) String() string {
 func (*ReadListsRequest_Held) ProtoMessage() {}
 
 func (x *ReadListsRequest_Held) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,11 +1227,75 @@ func (x *ReadListsRequest_Held) GetListVersion() string {
 	return ""
 }
 
+type ApplyServersResponse_Result struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its action is unspecified if there is nothing to do. ACTION_REMOVE is for
+	// the caller to carry out.
+	Change *v1.Change `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	// Empty if the server with this id is not the one that the config describes.
+	Uid string `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	// The source manages it.
+	Managed       bool `protobuf:"varint,3,opt,name=managed,proto3" json:"managed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyServersResponse_Result) Reset() {
+	*x = ApplyServersResponse_Result{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyServersResponse_Result) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyServersResponse_Result) ProtoMessage() {}
+
+func (x *ApplyServersResponse_Result) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyServersResponse_Result.ProtoReflect.Descriptor instead.
+func (*ApplyServersResponse_Result) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{14, 0}
+}
+
+func (x *ApplyServersResponse_Result) GetChange() *v1.Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *ApplyServersResponse_Result) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *ApplyServersResponse_Result) GetManaged() bool {
+	if x != nil {
+		return x.Managed
+	}
+	return false
+}
+
 var File_toolcrib_catalog_v1_peer_service_proto protoreflect.FileDescriptor
 
 const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\n" +
-	"&toolcrib/catalog/v1/peer_service.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ftoolcrib/catalog/v1/event.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x18toolcrib/v1/access.proto\"^\n" +
+	"&toolcrib/catalog/v1/peer_service.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ftoolcrib/catalog/v1/event.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x18toolcrib/v1/access.proto\x1a\x18toolcrib/v1/change.proto\"^\n" +
 	"\x15ResolveServersRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12!\n" +
 	"\x04uids\x18\x02 \x03(\tB\r\xbaH\n" +
@@ -994,16 +1348,40 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x15AuthorizeUserResponse\x12+\n" +
 	"\x11authorization_url\x18\x01 \x01(\tR\x10authorizationUrl\x12;\n" +
 	"\vexpire_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"k\n" +
+	"expireTime\"\x9d\x01\n" +
 	"\x13DeleteServerRequest\x12\x1a\n" +
 	"\x03uid\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\x03uid\x128\n" +
-	"\x05actor\x18\x02 \x01(\v2\x1a.toolcrib.catalog.v1.ActorB\x06\xbaH\x03\xc8\x01\x01R\x05actor\"H\n" +
+	"\x05actor\x18\x02 \x01(\v2\x1a.toolcrib.catalog.v1.ActorB\x06\xbaH\x03\xc8\x01\x01R\x05actor\x120\n" +
+	"\x05apply\x18\x03 \x01(\v2\x1a.toolcrib.catalog.v1.ApplyR\x05apply\"H\n" +
 	"\x14DeleteServerResponse\x120\n" +
-	"\x05event\x18\x01 \x01(\v2\x1a.toolcrib.catalog.v1.EventR\x05event\")\n" +
+	"\x05event\x18\x01 \x01(\v2\x1a.toolcrib.catalog.v1.EventR\x05event\"\xba\x01\n" +
+	"\x05Apply\x12\x1e\n" +
+	"\x06source\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\x06source\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x02 \x01(\x03R\n" +
+	"generation\x12\x16\n" +
+	"\x06digest\x18\x03 \x01(\tR\x06digest\x12\x17\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x14\n" +
+	"\x05prune\x18\x05 \x01(\bR\x05prune\x12\x14\n" +
+	"\x05force\x18\x06 \x01(\bR\x05force\x12\x14\n" +
+	"\x05adopt\x18\a \x01(\bR\x05adopt\"\xc0\x01\n" +
+	"\x13ApplyServersRequest\x128\n" +
+	"\x05apply\x18\x01 \x01(\v2\x1a.toolcrib.catalog.v1.ApplyB\x06\xbaH\x03\xc8\x01\x01R\x05apply\x128\n" +
+	"\x05actor\x18\x02 \x01(\v2\x1a.toolcrib.catalog.v1.ActorB\x06\xbaH\x03\xc8\x01\x01R\x05actor\x125\n" +
+	"\aservers\x18\x03 \x03(\v2\x1b.toolcrib.catalog.v1.ServerR\aservers\"\xc5\x01\n" +
+	"\x14ApplyServersResponse\x12J\n" +
+	"\aresults\x18\x01 \x03(\v20.toolcrib.catalog.v1.ApplyServersResponse.ResultR\aresults\x1aa\n" +
+	"\x06Result\x12+\n" +
+	"\x06change\x18\x01 \x01(\v2\x13.toolcrib.v1.ChangeR\x06change\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
+	"\amanaged\x18\x03 \x01(\bR\amanaged\"\x16\n" +
+	"\x14ExportServersRequest\"L\n" +
+	"\x15ExportServersResponse\x123\n" +
+	"\x06server\x18\x01 \x01(\v2\x1b.toolcrib.catalog.v1.ServerR\x06server\")\n" +
 	"\x11ListEventsRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\"H\n" +
 	"\x12ListEventsResponse\x122\n" +
-	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\x81\x06\n" +
+	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\xe2\a\n" +
 	"\vPeerService\x12r\n" +
 	"\x0eResolveServers\x12*.toolcrib.catalog.v1.ResolveServersRequest\x1a+.toolcrib.catalog.v1.ResolveServersResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12e\n" +
@@ -1018,7 +1396,11 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\rAuthorizeUser\x12).toolcrib.catalog.v1.AuthorizeUserRequest\x1a*.toolcrib.catalog.v1.AuthorizeUserResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12l\n" +
 	"\fDeleteServer\x12(.toolcrib.catalog.v1.DeleteServerRequest\x1a).toolcrib.catalog.v1.DeleteServerResponse\"\a\xb2\xe1\x18\x03\n" +
-	"\x01\x04\x12f\n" +
+	"\x01\x04\x12l\n" +
+	"\fApplyServers\x12(.toolcrib.catalog.v1.ApplyServersRequest\x1a).toolcrib.catalog.v1.ApplyServersResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x04\x12q\n" +
+	"\rExportServers\x12).toolcrib.catalog.v1.ExportServersRequest\x1a*.toolcrib.catalog.v1.ExportServersResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x040\x01\x12f\n" +
 	"\n" +
 	"ListEvents\x12&.toolcrib.catalog.v1.ListEventsRequest\x1a'.toolcrib.catalog.v1.ListEventsResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04BDZBgithub.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1;catalogv1b\x06proto3"
@@ -1035,7 +1417,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP() []byte {
 	return file_toolcrib_catalog_v1_peer_service_proto_rawDescData
 }
 
-var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*ResolveServersRequest)(nil),         // 0: toolcrib.catalog.v1.ResolveServersRequest
 	(*ResolveServersResponse)(nil),        // 1: toolcrib.catalog.v1.ResolveServersResponse
@@ -1049,52 +1431,71 @@ var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*AuthorizeUserResponse)(nil),         // 9: toolcrib.catalog.v1.AuthorizeUserResponse
 	(*DeleteServerRequest)(nil),           // 10: toolcrib.catalog.v1.DeleteServerRequest
 	(*DeleteServerResponse)(nil),          // 11: toolcrib.catalog.v1.DeleteServerResponse
-	(*ListEventsRequest)(nil),             // 12: toolcrib.catalog.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),            // 13: toolcrib.catalog.v1.ListEventsResponse
-	(*ResolveServersResponse_Server)(nil), // 14: toolcrib.catalog.v1.ResolveServersResponse.Server
-	nil,                                   // 15: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	(*ReadListsRequest_Held)(nil),         // 16: toolcrib.catalog.v1.ReadListsRequest.Held
-	(*durationpb.Duration)(nil),           // 17: google.protobuf.Duration
-	(*ServerStatus)(nil),                  // 18: toolcrib.catalog.v1.ServerStatus
-	(*Tool)(nil),                          // 19: toolcrib.catalog.v1.Tool
-	(*Progress)(nil),                      // 20: toolcrib.catalog.v1.Progress
-	(*Actor)(nil),                         // 21: toolcrib.catalog.v1.Actor
-	(*timestamppb.Timestamp)(nil),         // 22: google.protobuf.Timestamp
-	(*Event)(nil),                         // 23: toolcrib.catalog.v1.Event
+	(*Apply)(nil),                         // 12: toolcrib.catalog.v1.Apply
+	(*ApplyServersRequest)(nil),           // 13: toolcrib.catalog.v1.ApplyServersRequest
+	(*ApplyServersResponse)(nil),          // 14: toolcrib.catalog.v1.ApplyServersResponse
+	(*ExportServersRequest)(nil),          // 15: toolcrib.catalog.v1.ExportServersRequest
+	(*ExportServersResponse)(nil),         // 16: toolcrib.catalog.v1.ExportServersResponse
+	(*ListEventsRequest)(nil),             // 17: toolcrib.catalog.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),            // 18: toolcrib.catalog.v1.ListEventsResponse
+	(*ResolveServersResponse_Server)(nil), // 19: toolcrib.catalog.v1.ResolveServersResponse.Server
+	nil,                                   // 20: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	(*ReadListsRequest_Held)(nil),         // 21: toolcrib.catalog.v1.ReadListsRequest.Held
+	(*ApplyServersResponse_Result)(nil),   // 22: toolcrib.catalog.v1.ApplyServersResponse.Result
+	(*durationpb.Duration)(nil),           // 23: google.protobuf.Duration
+	(*ServerStatus)(nil),                  // 24: toolcrib.catalog.v1.ServerStatus
+	(*Tool)(nil),                          // 25: toolcrib.catalog.v1.Tool
+	(*Progress)(nil),                      // 26: toolcrib.catalog.v1.Progress
+	(*Actor)(nil),                         // 27: toolcrib.catalog.v1.Actor
+	(*timestamppb.Timestamp)(nil),         // 28: google.protobuf.Timestamp
+	(*Event)(nil),                         // 29: toolcrib.catalog.v1.Event
+	(*Server)(nil),                        // 30: toolcrib.catalog.v1.Server
+	(*v1.Change)(nil),                     // 31: toolcrib.v1.Change
 }
 var file_toolcrib_catalog_v1_peer_service_proto_depIdxs = []int32{
-	14, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
-	15, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	16, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
-	17, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
-	18, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
-	19, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	19, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
+	20, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	21, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
+	23, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
+	24, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
+	25, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
 	4,  // 6: toolcrib.catalog.v1.StreamToolRequest.call:type_name -> toolcrib.catalog.v1.InvokeToolRequest
-	20, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
-	21, // 8: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	22, // 9: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
-	21, // 10: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	23, // 11: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
-	23, // 12: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
-	0,  // 13: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
-	2,  // 14: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
-	4,  // 15: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
-	6,  // 16: toolcrib.catalog.v1.PeerService.StreamTool:input_type -> toolcrib.catalog.v1.StreamToolRequest
-	8,  // 17: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
-	10, // 18: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
-	12, // 19: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
-	1,  // 20: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
-	3,  // 21: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
-	5,  // 22: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
-	7,  // 23: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
-	9,  // 24: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
-	11, // 25: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
-	13, // 26: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
-	20, // [20:27] is the sub-list for method output_type
-	13, // [13:20] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	26, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
+	27, // 8: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	28, // 9: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
+	27, // 10: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	12, // 11: toolcrib.catalog.v1.DeleteServerRequest.apply:type_name -> toolcrib.catalog.v1.Apply
+	29, // 12: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
+	12, // 13: toolcrib.catalog.v1.ApplyServersRequest.apply:type_name -> toolcrib.catalog.v1.Apply
+	27, // 14: toolcrib.catalog.v1.ApplyServersRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	30, // 15: toolcrib.catalog.v1.ApplyServersRequest.servers:type_name -> toolcrib.catalog.v1.Server
+	22, // 16: toolcrib.catalog.v1.ApplyServersResponse.results:type_name -> toolcrib.catalog.v1.ApplyServersResponse.Result
+	30, // 17: toolcrib.catalog.v1.ExportServersResponse.server:type_name -> toolcrib.catalog.v1.Server
+	29, // 18: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
+	31, // 19: toolcrib.catalog.v1.ApplyServersResponse.Result.change:type_name -> toolcrib.v1.Change
+	0,  // 20: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
+	2,  // 21: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
+	4,  // 22: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
+	6,  // 23: toolcrib.catalog.v1.PeerService.StreamTool:input_type -> toolcrib.catalog.v1.StreamToolRequest
+	8,  // 24: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
+	10, // 25: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
+	13, // 26: toolcrib.catalog.v1.PeerService.ApplyServers:input_type -> toolcrib.catalog.v1.ApplyServersRequest
+	15, // 27: toolcrib.catalog.v1.PeerService.ExportServers:input_type -> toolcrib.catalog.v1.ExportServersRequest
+	17, // 28: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
+	1,  // 29: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
+	3,  // 30: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
+	5,  // 31: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
+	7,  // 32: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
+	9,  // 33: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
+	11, // 34: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
+	14, // 35: toolcrib.catalog.v1.PeerService.ApplyServers:output_type -> toolcrib.catalog.v1.ApplyServersResponse
+	16, // 36: toolcrib.catalog.v1.PeerService.ExportServers:output_type -> toolcrib.catalog.v1.ExportServersResponse
+	18, // 37: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
+	29, // [29:38] is the sub-list for method output_type
+	20, // [20:29] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_catalog_v1_peer_service_proto_init() }
@@ -1116,7 +1517,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_catalog_v1_peer_service_proto_rawDesc), len(file_toolcrib_catalog_v1_peer_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,8 @@ const (
 	PeerService_StreamTool_FullMethodName     = "/toolcrib.catalog.v1.PeerService/StreamTool"
 	PeerService_AuthorizeUser_FullMethodName  = "/toolcrib.catalog.v1.PeerService/AuthorizeUser"
 	PeerService_DeleteServer_FullMethodName   = "/toolcrib.catalog.v1.PeerService/DeleteServer"
+	PeerService_ApplyServers_FullMethodName   = "/toolcrib.catalog.v1.PeerService/ApplyServers"
+	PeerService_ExportServers_FullMethodName  = "/toolcrib.catalog.v1.PeerService/ExportServers"
 	PeerService_ListEvents_FullMethodName     = "/toolcrib.catalog.v1.PeerService/ListEvents"
 )
 
@@ -50,6 +52,11 @@ type PeerServiceClient interface {
 	// Deletes a server with its tools and credentials and appends server.deleted, in
 	// one transaction. Deleting a server that is gone succeeds.
 	DeleteServer(ctx context.Context, in *DeleteServerRequest, opts ...grpc.CallOption) (*DeleteServerResponse, error)
+	// Brings a source's servers into line with its config, in one transaction
+	// that checks and advances its generation. It deletes none.
+	ApplyServers(ctx context.Context, in *ApplyServersRequest, opts ...grpc.CallOption) (*ApplyServersResponse, error)
+	// Sends every server, in id order, as of one moment.
+	ExportServers(ctx context.Context, in *ExportServersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportServersResponse], error)
 	// Returns the next events of the log, in commit order.
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 }
@@ -140,6 +147,35 @@ func (c *peerServiceClient) DeleteServer(ctx context.Context, in *DeleteServerRe
 	return out, nil
 }
 
+func (c *peerServiceClient) ApplyServers(ctx context.Context, in *ApplyServersRequest, opts ...grpc.CallOption) (*ApplyServersResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ApplyServersResponse)
+	err := c.cc.Invoke(ctx, PeerService_ApplyServers_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *peerServiceClient) ExportServers(ctx context.Context, in *ExportServersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportServersResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &PeerService_ServiceDesc.Streams[2], PeerService_ExportServers_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ExportServersRequest, ExportServersResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_ExportServersClient = grpc.ServerStreamingClient[ExportServersResponse]
+
 func (c *peerServiceClient) ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListEventsResponse)
@@ -172,6 +208,11 @@ type PeerServiceServer interface {
 	// Deletes a server with its tools and credentials and appends server.deleted, in
 	// one transaction. Deleting a server that is gone succeeds.
 	DeleteServer(context.Context, *DeleteServerRequest) (*DeleteServerResponse, error)
+	// Brings a source's servers into line with its config, in one transaction
+	// that checks and advances its generation. It deletes none.
+	ApplyServers(context.Context, *ApplyServersRequest) (*ApplyServersResponse, error)
+	// Sends every server, in id order, as of one moment.
+	ExportServers(*ExportServersRequest, grpc.ServerStreamingServer[ExportServersResponse]) error
 	// Returns the next events of the log, in commit order.
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
@@ -201,6 +242,12 @@ func (UnimplementedPeerServiceServer) AuthorizeUser(context.Context, *AuthorizeU
 }
 func (UnimplementedPeerServiceServer) DeleteServer(context.Context, *DeleteServerRequest) (*DeleteServerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteServer not implemented")
+}
+func (UnimplementedPeerServiceServer) ApplyServers(context.Context, *ApplyServersRequest) (*ApplyServersResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ApplyServers not implemented")
+}
+func (UnimplementedPeerServiceServer) ExportServers(*ExportServersRequest, grpc.ServerStreamingServer[ExportServersResponse]) error {
+	return status.Error(codes.Unimplemented, "method ExportServers not implemented")
 }
 func (UnimplementedPeerServiceServer) ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEvents not implemented")
@@ -320,6 +367,35 @@ func _PeerService_DeleteServer_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_ApplyServers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ApplyServersRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).ApplyServers(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_ApplyServers_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).ApplyServers(ctx, req.(*ApplyServersRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PeerService_ExportServers_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ExportServersRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(PeerServiceServer).ExportServers(m, &grpc.GenericServerStream[ExportServersRequest, ExportServersResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type PeerService_ExportServersServer = grpc.ServerStreamingServer[ExportServersResponse]
+
 func _PeerService_ListEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListEventsRequest)
 	if err := dec(in); err != nil {
@@ -362,6 +438,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _PeerService_DeleteServer_Handler,
 		},
 		{
+			MethodName: "ApplyServers",
+			Handler:    _PeerService_ApplyServers_Handler,
+		},
+		{
 			MethodName: "ListEvents",
 			Handler:    _PeerService_ListEvents_Handler,
 		},
@@ -375,6 +455,11 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "StreamTool",
 			Handler:       _PeerService_StreamTool_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "ExportServers",
+			Handler:       _PeerService_ExportServers_Handler,
 			ServerStreams: true,
 		},
 	},

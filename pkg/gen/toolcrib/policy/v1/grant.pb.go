@@ -166,7 +166,9 @@ type Grant struct {
 	// Output only. Set by CreateGrant, BatchCreateGrants and ListGrants.
 	State GrantState `protobuf:"varint,9,opt,name=state,proto3,enum=toolcrib.policy.v1.GrantState" json:"state,omitempty"`
 	// Output only. For an mcp grant, the server that it was made for.
-	ServerUid     string `protobuf:"bytes,10,opt,name=server_uid,json=serverUid,proto3" json:"server_uid,omitempty"`
+	ServerUid string `protobuf:"bytes,10,opt,name=server_uid,json=serverUid,proto3" json:"server_uid,omitempty"`
+	// Output only. The config source that created it, if any.
+	ManagedBy     string `protobuf:"bytes,11,opt,name=managed_by,json=managedBy,proto3" json:"managed_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +269,13 @@ func (x *Grant) GetState() GrantState {
 func (x *Grant) GetServerUid() string {
 	if x != nil {
 		return x.ServerUid
+	}
+	return ""
+}
+
+func (x *Grant) GetManagedBy() string {
+	if x != nil {
+		return x.ManagedBy
 	}
 	return ""
 }
@@ -1051,7 +1060,7 @@ var File_toolcrib_policy_v1_grant_proto protoreflect.FileDescriptor
 
 const file_toolcrib_policy_v1_grant_proto_rawDesc = "" +
 	"\n" +
-	"\x1etoolcrib/policy/v1/grant.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe0\x03\n" +
+	"\x1etoolcrib/policy/v1/grant.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xff\x03\n" +
 	"\x05Grant\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12'\n" +
 	"\n" +
@@ -1068,7 +1077,9 @@ const file_toolcrib_policy_v1_grant_proto_rawDesc = "" +
 	"\x05state\x18\t \x01(\x0e2\x1e.toolcrib.policy.v1.GrantStateR\x05state\x12\x1d\n" +
 	"\n" +
 	"server_uid\x18\n" +
-	" \x01(\tR\tserverUid:\x1b\xbaH\x18\"\x16\n" +
+	" \x01(\tR\tserverUid\x12\x1d\n" +
+	"\n" +
+	"managed_by\x18\v \x01(\tR\tmanagedBy:\x1b\xbaH\x18\"\x16\n" +
 	"\x06bot_id\n" +
 	"\n" +
 	"profile_id\x10\x01\"\xba\x01\n" +

@@ -25,7 +25,7 @@ var File_toolcrib_policy_v1_policy_service_proto protoreflect.FileDescriptor
 
 const file_toolcrib_policy_v1_policy_service_proto_rawDesc = "" +
 	"\n" +
-	"'toolcrib/policy/v1/policy_service.proto\x12\x12toolcrib.policy.v1\x1a\x1etoolcrib/policy/v1/audit.proto\x1a\x1ctoolcrib/policy/v1/bot.proto\x1a\x1etoolcrib/policy/v1/grant.proto\x1a toolcrib/policy/v1/profile.proto\x1a&toolcrib/policy/v1/server_policy.proto\x1a\x18toolcrib/v1/access.proto2\xe6\x17\n" +
+	"'toolcrib/policy/v1/policy_service.proto\x12\x12toolcrib.policy.v1\x1a\x1etoolcrib/policy/v1/audit.proto\x1a\x1ctoolcrib/policy/v1/bot.proto\x1a\x1ftoolcrib/policy/v1/config.proto\x1a\x1etoolcrib/policy/v1/grant.proto\x1a toolcrib/policy/v1/profile.proto\x1a&toolcrib/policy/v1/server_policy.proto\x1a\x18toolcrib/v1/access.proto2\xbf\x19\n" +
 	"\rPolicyService\x12a\n" +
 	"\tCreateBot\x12$.toolcrib.policy.v1.CreateBotRequest\x1a%.toolcrib.policy.v1.CreateBotResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x01\x12\\\n" +
@@ -85,6 +85,10 @@ const file_toolcrib_policy_v1_policy_service_proto_rawDesc = "" +
 	"\vUnblockTool\x12&.toolcrib.policy.v1.UnblockToolRequest\x1a'.toolcrib.policy.v1.UnblockToolResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x01\x12w\n" +
 	"\x0fListAuditEvents\x12*.toolcrib.policy.v1.ListAuditEventsRequest\x1a+.toolcrib.policy.v1.ListAuditEventsResponse\"\v\xb2\xe1\x18\x04\n" +
+	"\x02\x01\x02\x90\x02\x01\x12g\n" +
+	"\vApplyConfig\x12&.toolcrib.policy.v1.ApplyConfigRequest\x1a'.toolcrib.policy.v1.ApplyConfigResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x01\x12n\n" +
+	"\fExportConfig\x12'.toolcrib.policy.v1.ExportConfigRequest\x1a(.toolcrib.policy.v1.ExportConfigResponse\"\v\xb2\xe1\x18\x04\n" +
 	"\x02\x01\x02\x90\x02\x01BBZ@github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1;policyv1b\x06proto3"
 
 var file_toolcrib_policy_v1_policy_service_proto_goTypes = []any{
@@ -116,34 +120,38 @@ var file_toolcrib_policy_v1_policy_service_proto_goTypes = []any{
 	(*BlockToolRequest)(nil),          // 25: toolcrib.policy.v1.BlockToolRequest
 	(*UnblockToolRequest)(nil),        // 26: toolcrib.policy.v1.UnblockToolRequest
 	(*ListAuditEventsRequest)(nil),    // 27: toolcrib.policy.v1.ListAuditEventsRequest
-	(*CreateBotResponse)(nil),         // 28: toolcrib.policy.v1.CreateBotResponse
-	(*GetBotResponse)(nil),            // 29: toolcrib.policy.v1.GetBotResponse
-	(*ListBotsResponse)(nil),          // 30: toolcrib.policy.v1.ListBotsResponse
-	(*UpdateBotResponse)(nil),         // 31: toolcrib.policy.v1.UpdateBotResponse
-	(*DeleteBotResponse)(nil),         // 32: toolcrib.policy.v1.DeleteBotResponse
-	(*CreateBotTokenResponse)(nil),    // 33: toolcrib.policy.v1.CreateBotTokenResponse
-	(*ListBotTokensResponse)(nil),     // 34: toolcrib.policy.v1.ListBotTokensResponse
-	(*RevokeBotTokenResponse)(nil),    // 35: toolcrib.policy.v1.RevokeBotTokenResponse
-	(*CreateProfileResponse)(nil),     // 36: toolcrib.policy.v1.CreateProfileResponse
-	(*GetProfileResponse)(nil),        // 37: toolcrib.policy.v1.GetProfileResponse
-	(*ListProfilesResponse)(nil),      // 38: toolcrib.policy.v1.ListProfilesResponse
-	(*UpdateProfileResponse)(nil),     // 39: toolcrib.policy.v1.UpdateProfileResponse
-	(*DeleteProfileResponse)(nil),     // 40: toolcrib.policy.v1.DeleteProfileResponse
-	(*CreateGrantResponse)(nil),       // 41: toolcrib.policy.v1.CreateGrantResponse
-	(*BatchCreateGrantsResponse)(nil), // 42: toolcrib.policy.v1.BatchCreateGrantsResponse
-	(*RevokeGrantResponse)(nil),       // 43: toolcrib.policy.v1.RevokeGrantResponse
-	(*BatchRevokeGrantsResponse)(nil), // 44: toolcrib.policy.v1.BatchRevokeGrantsResponse
-	(*ListGrantsResponse)(nil),        // 45: toolcrib.policy.v1.ListGrantsResponse
-	(*ListAccessResponse)(nil),        // 46: toolcrib.policy.v1.ListAccessResponse
-	(*RemoveServerResponse)(nil),      // 47: toolcrib.policy.v1.RemoveServerResponse
-	(*GetServerPolicyResponse)(nil),   // 48: toolcrib.policy.v1.GetServerPolicyResponse
-	(*SetTrustResponse)(nil),          // 49: toolcrib.policy.v1.SetTrustResponse
-	(*SetQuarantineResponse)(nil),     // 50: toolcrib.policy.v1.SetQuarantineResponse
-	(*ListReviewsResponse)(nil),       // 51: toolcrib.policy.v1.ListReviewsResponse
-	(*ApproveToolsResponse)(nil),      // 52: toolcrib.policy.v1.ApproveToolsResponse
-	(*BlockToolResponse)(nil),         // 53: toolcrib.policy.v1.BlockToolResponse
-	(*UnblockToolResponse)(nil),       // 54: toolcrib.policy.v1.UnblockToolResponse
-	(*ListAuditEventsResponse)(nil),   // 55: toolcrib.policy.v1.ListAuditEventsResponse
+	(*ApplyConfigRequest)(nil),        // 28: toolcrib.policy.v1.ApplyConfigRequest
+	(*ExportConfigRequest)(nil),       // 29: toolcrib.policy.v1.ExportConfigRequest
+	(*CreateBotResponse)(nil),         // 30: toolcrib.policy.v1.CreateBotResponse
+	(*GetBotResponse)(nil),            // 31: toolcrib.policy.v1.GetBotResponse
+	(*ListBotsResponse)(nil),          // 32: toolcrib.policy.v1.ListBotsResponse
+	(*UpdateBotResponse)(nil),         // 33: toolcrib.policy.v1.UpdateBotResponse
+	(*DeleteBotResponse)(nil),         // 34: toolcrib.policy.v1.DeleteBotResponse
+	(*CreateBotTokenResponse)(nil),    // 35: toolcrib.policy.v1.CreateBotTokenResponse
+	(*ListBotTokensResponse)(nil),     // 36: toolcrib.policy.v1.ListBotTokensResponse
+	(*RevokeBotTokenResponse)(nil),    // 37: toolcrib.policy.v1.RevokeBotTokenResponse
+	(*CreateProfileResponse)(nil),     // 38: toolcrib.policy.v1.CreateProfileResponse
+	(*GetProfileResponse)(nil),        // 39: toolcrib.policy.v1.GetProfileResponse
+	(*ListProfilesResponse)(nil),      // 40: toolcrib.policy.v1.ListProfilesResponse
+	(*UpdateProfileResponse)(nil),     // 41: toolcrib.policy.v1.UpdateProfileResponse
+	(*DeleteProfileResponse)(nil),     // 42: toolcrib.policy.v1.DeleteProfileResponse
+	(*CreateGrantResponse)(nil),       // 43: toolcrib.policy.v1.CreateGrantResponse
+	(*BatchCreateGrantsResponse)(nil), // 44: toolcrib.policy.v1.BatchCreateGrantsResponse
+	(*RevokeGrantResponse)(nil),       // 45: toolcrib.policy.v1.RevokeGrantResponse
+	(*BatchRevokeGrantsResponse)(nil), // 46: toolcrib.policy.v1.BatchRevokeGrantsResponse
+	(*ListGrantsResponse)(nil),        // 47: toolcrib.policy.v1.ListGrantsResponse
+	(*ListAccessResponse)(nil),        // 48: toolcrib.policy.v1.ListAccessResponse
+	(*RemoveServerResponse)(nil),      // 49: toolcrib.policy.v1.RemoveServerResponse
+	(*GetServerPolicyResponse)(nil),   // 50: toolcrib.policy.v1.GetServerPolicyResponse
+	(*SetTrustResponse)(nil),          // 51: toolcrib.policy.v1.SetTrustResponse
+	(*SetQuarantineResponse)(nil),     // 52: toolcrib.policy.v1.SetQuarantineResponse
+	(*ListReviewsResponse)(nil),       // 53: toolcrib.policy.v1.ListReviewsResponse
+	(*ApproveToolsResponse)(nil),      // 54: toolcrib.policy.v1.ApproveToolsResponse
+	(*BlockToolResponse)(nil),         // 55: toolcrib.policy.v1.BlockToolResponse
+	(*UnblockToolResponse)(nil),       // 56: toolcrib.policy.v1.UnblockToolResponse
+	(*ListAuditEventsResponse)(nil),   // 57: toolcrib.policy.v1.ListAuditEventsResponse
+	(*ApplyConfigResponse)(nil),       // 58: toolcrib.policy.v1.ApplyConfigResponse
+	(*ExportConfigResponse)(nil),      // 59: toolcrib.policy.v1.ExportConfigResponse
 }
 var file_toolcrib_policy_v1_policy_service_proto_depIdxs = []int32{
 	0,  // 0: toolcrib.policy.v1.PolicyService.CreateBot:input_type -> toolcrib.policy.v1.CreateBotRequest
@@ -174,36 +182,40 @@ var file_toolcrib_policy_v1_policy_service_proto_depIdxs = []int32{
 	25, // 25: toolcrib.policy.v1.PolicyService.BlockTool:input_type -> toolcrib.policy.v1.BlockToolRequest
 	26, // 26: toolcrib.policy.v1.PolicyService.UnblockTool:input_type -> toolcrib.policy.v1.UnblockToolRequest
 	27, // 27: toolcrib.policy.v1.PolicyService.ListAuditEvents:input_type -> toolcrib.policy.v1.ListAuditEventsRequest
-	28, // 28: toolcrib.policy.v1.PolicyService.CreateBot:output_type -> toolcrib.policy.v1.CreateBotResponse
-	29, // 29: toolcrib.policy.v1.PolicyService.GetBot:output_type -> toolcrib.policy.v1.GetBotResponse
-	30, // 30: toolcrib.policy.v1.PolicyService.ListBots:output_type -> toolcrib.policy.v1.ListBotsResponse
-	31, // 31: toolcrib.policy.v1.PolicyService.UpdateBot:output_type -> toolcrib.policy.v1.UpdateBotResponse
-	32, // 32: toolcrib.policy.v1.PolicyService.DeleteBot:output_type -> toolcrib.policy.v1.DeleteBotResponse
-	33, // 33: toolcrib.policy.v1.PolicyService.CreateBotToken:output_type -> toolcrib.policy.v1.CreateBotTokenResponse
-	34, // 34: toolcrib.policy.v1.PolicyService.ListBotTokens:output_type -> toolcrib.policy.v1.ListBotTokensResponse
-	35, // 35: toolcrib.policy.v1.PolicyService.RevokeBotToken:output_type -> toolcrib.policy.v1.RevokeBotTokenResponse
-	36, // 36: toolcrib.policy.v1.PolicyService.CreateProfile:output_type -> toolcrib.policy.v1.CreateProfileResponse
-	37, // 37: toolcrib.policy.v1.PolicyService.GetProfile:output_type -> toolcrib.policy.v1.GetProfileResponse
-	38, // 38: toolcrib.policy.v1.PolicyService.ListProfiles:output_type -> toolcrib.policy.v1.ListProfilesResponse
-	39, // 39: toolcrib.policy.v1.PolicyService.UpdateProfile:output_type -> toolcrib.policy.v1.UpdateProfileResponse
-	40, // 40: toolcrib.policy.v1.PolicyService.DeleteProfile:output_type -> toolcrib.policy.v1.DeleteProfileResponse
-	41, // 41: toolcrib.policy.v1.PolicyService.CreateGrant:output_type -> toolcrib.policy.v1.CreateGrantResponse
-	42, // 42: toolcrib.policy.v1.PolicyService.BatchCreateGrants:output_type -> toolcrib.policy.v1.BatchCreateGrantsResponse
-	43, // 43: toolcrib.policy.v1.PolicyService.RevokeGrant:output_type -> toolcrib.policy.v1.RevokeGrantResponse
-	44, // 44: toolcrib.policy.v1.PolicyService.BatchRevokeGrants:output_type -> toolcrib.policy.v1.BatchRevokeGrantsResponse
-	45, // 45: toolcrib.policy.v1.PolicyService.ListGrants:output_type -> toolcrib.policy.v1.ListGrantsResponse
-	46, // 46: toolcrib.policy.v1.PolicyService.ListAccess:output_type -> toolcrib.policy.v1.ListAccessResponse
-	47, // 47: toolcrib.policy.v1.PolicyService.RemoveServer:output_type -> toolcrib.policy.v1.RemoveServerResponse
-	48, // 48: toolcrib.policy.v1.PolicyService.GetServerPolicy:output_type -> toolcrib.policy.v1.GetServerPolicyResponse
-	49, // 49: toolcrib.policy.v1.PolicyService.SetTrust:output_type -> toolcrib.policy.v1.SetTrustResponse
-	50, // 50: toolcrib.policy.v1.PolicyService.SetQuarantine:output_type -> toolcrib.policy.v1.SetQuarantineResponse
-	51, // 51: toolcrib.policy.v1.PolicyService.ListReviews:output_type -> toolcrib.policy.v1.ListReviewsResponse
-	52, // 52: toolcrib.policy.v1.PolicyService.ApproveTools:output_type -> toolcrib.policy.v1.ApproveToolsResponse
-	53, // 53: toolcrib.policy.v1.PolicyService.BlockTool:output_type -> toolcrib.policy.v1.BlockToolResponse
-	54, // 54: toolcrib.policy.v1.PolicyService.UnblockTool:output_type -> toolcrib.policy.v1.UnblockToolResponse
-	55, // 55: toolcrib.policy.v1.PolicyService.ListAuditEvents:output_type -> toolcrib.policy.v1.ListAuditEventsResponse
-	28, // [28:56] is the sub-list for method output_type
-	0,  // [0:28] is the sub-list for method input_type
+	28, // 28: toolcrib.policy.v1.PolicyService.ApplyConfig:input_type -> toolcrib.policy.v1.ApplyConfigRequest
+	29, // 29: toolcrib.policy.v1.PolicyService.ExportConfig:input_type -> toolcrib.policy.v1.ExportConfigRequest
+	30, // 30: toolcrib.policy.v1.PolicyService.CreateBot:output_type -> toolcrib.policy.v1.CreateBotResponse
+	31, // 31: toolcrib.policy.v1.PolicyService.GetBot:output_type -> toolcrib.policy.v1.GetBotResponse
+	32, // 32: toolcrib.policy.v1.PolicyService.ListBots:output_type -> toolcrib.policy.v1.ListBotsResponse
+	33, // 33: toolcrib.policy.v1.PolicyService.UpdateBot:output_type -> toolcrib.policy.v1.UpdateBotResponse
+	34, // 34: toolcrib.policy.v1.PolicyService.DeleteBot:output_type -> toolcrib.policy.v1.DeleteBotResponse
+	35, // 35: toolcrib.policy.v1.PolicyService.CreateBotToken:output_type -> toolcrib.policy.v1.CreateBotTokenResponse
+	36, // 36: toolcrib.policy.v1.PolicyService.ListBotTokens:output_type -> toolcrib.policy.v1.ListBotTokensResponse
+	37, // 37: toolcrib.policy.v1.PolicyService.RevokeBotToken:output_type -> toolcrib.policy.v1.RevokeBotTokenResponse
+	38, // 38: toolcrib.policy.v1.PolicyService.CreateProfile:output_type -> toolcrib.policy.v1.CreateProfileResponse
+	39, // 39: toolcrib.policy.v1.PolicyService.GetProfile:output_type -> toolcrib.policy.v1.GetProfileResponse
+	40, // 40: toolcrib.policy.v1.PolicyService.ListProfiles:output_type -> toolcrib.policy.v1.ListProfilesResponse
+	41, // 41: toolcrib.policy.v1.PolicyService.UpdateProfile:output_type -> toolcrib.policy.v1.UpdateProfileResponse
+	42, // 42: toolcrib.policy.v1.PolicyService.DeleteProfile:output_type -> toolcrib.policy.v1.DeleteProfileResponse
+	43, // 43: toolcrib.policy.v1.PolicyService.CreateGrant:output_type -> toolcrib.policy.v1.CreateGrantResponse
+	44, // 44: toolcrib.policy.v1.PolicyService.BatchCreateGrants:output_type -> toolcrib.policy.v1.BatchCreateGrantsResponse
+	45, // 45: toolcrib.policy.v1.PolicyService.RevokeGrant:output_type -> toolcrib.policy.v1.RevokeGrantResponse
+	46, // 46: toolcrib.policy.v1.PolicyService.BatchRevokeGrants:output_type -> toolcrib.policy.v1.BatchRevokeGrantsResponse
+	47, // 47: toolcrib.policy.v1.PolicyService.ListGrants:output_type -> toolcrib.policy.v1.ListGrantsResponse
+	48, // 48: toolcrib.policy.v1.PolicyService.ListAccess:output_type -> toolcrib.policy.v1.ListAccessResponse
+	49, // 49: toolcrib.policy.v1.PolicyService.RemoveServer:output_type -> toolcrib.policy.v1.RemoveServerResponse
+	50, // 50: toolcrib.policy.v1.PolicyService.GetServerPolicy:output_type -> toolcrib.policy.v1.GetServerPolicyResponse
+	51, // 51: toolcrib.policy.v1.PolicyService.SetTrust:output_type -> toolcrib.policy.v1.SetTrustResponse
+	52, // 52: toolcrib.policy.v1.PolicyService.SetQuarantine:output_type -> toolcrib.policy.v1.SetQuarantineResponse
+	53, // 53: toolcrib.policy.v1.PolicyService.ListReviews:output_type -> toolcrib.policy.v1.ListReviewsResponse
+	54, // 54: toolcrib.policy.v1.PolicyService.ApproveTools:output_type -> toolcrib.policy.v1.ApproveToolsResponse
+	55, // 55: toolcrib.policy.v1.PolicyService.BlockTool:output_type -> toolcrib.policy.v1.BlockToolResponse
+	56, // 56: toolcrib.policy.v1.PolicyService.UnblockTool:output_type -> toolcrib.policy.v1.UnblockToolResponse
+	57, // 57: toolcrib.policy.v1.PolicyService.ListAuditEvents:output_type -> toolcrib.policy.v1.ListAuditEventsResponse
+	58, // 58: toolcrib.policy.v1.PolicyService.ApplyConfig:output_type -> toolcrib.policy.v1.ApplyConfigResponse
+	59, // 59: toolcrib.policy.v1.PolicyService.ExportConfig:output_type -> toolcrib.policy.v1.ExportConfigResponse
+	30, // [30:60] is the sub-list for method output_type
+	0,  // [0:30] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -216,6 +228,7 @@ func file_toolcrib_policy_v1_policy_service_proto_init() {
 	}
 	file_toolcrib_policy_v1_audit_proto_init()
 	file_toolcrib_policy_v1_bot_proto_init()
+	file_toolcrib_policy_v1_config_proto_init()
 	file_toolcrib_policy_v1_grant_proto_init()
 	file_toolcrib_policy_v1_profile_proto_init()
 	file_toolcrib_policy_v1_server_policy_proto_init()

@@ -47,6 +47,8 @@ const (
 	PolicyService_BlockTool_FullMethodName         = "/toolcrib.policy.v1.PolicyService/BlockTool"
 	PolicyService_UnblockTool_FullMethodName       = "/toolcrib.policy.v1.PolicyService/UnblockTool"
 	PolicyService_ListAuditEvents_FullMethodName   = "/toolcrib.policy.v1.PolicyService/ListAuditEvents"
+	PolicyService_ApplyConfig_FullMethodName       = "/toolcrib.policy.v1.PolicyService/ApplyConfig"
+	PolicyService_ExportConfig_FullMethodName      = "/toolcrib.policy.v1.PolicyService/ExportConfig"
 )
 
 // PolicyServiceClient is the client API for PolicyService service.
@@ -124,6 +126,13 @@ type PolicyServiceClient interface {
 	// Searches the audit trail. Changes made at the catalog reach it within a
 	// second or so.
 	ListAuditEvents(ctx context.Context, in *ListAuditEventsRequest, opts ...grpc.CallOption) (*ListAuditEventsResponse, error)
+	// Brings servers, trust, blocks, bots, profiles and grants into line with a
+	// document, which is checked whole first. Restrictions commit before servers
+	// and grants after, so an apply that fails half-way can simply be repeated.
+	// What someone has changed by hand is left alone, and reported as a conflict.
+	ApplyConfig(ctx context.Context, in *ApplyConfigRequest, opts ...grpc.CallOption) (*ApplyConfigResponse, error)
+	// Returns a document that, applied, changes nothing. It holds no secret.
+	ExportConfig(ctx context.Context, in *ExportConfigRequest, opts ...grpc.CallOption) (*ExportConfigResponse, error)
 }
 
 type policyServiceClient struct {
@@ -414,6 +423,26 @@ func (c *policyServiceClient) ListAuditEvents(ctx context.Context, in *ListAudit
 	return out, nil
 }
 
+func (c *policyServiceClient) ApplyConfig(ctx context.Context, in *ApplyConfigRequest, opts ...grpc.CallOption) (*ApplyConfigResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ApplyConfigResponse)
+	err := c.cc.Invoke(ctx, PolicyService_ApplyConfig_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *policyServiceClient) ExportConfig(ctx context.Context, in *ExportConfigRequest, opts ...grpc.CallOption) (*ExportConfigResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExportConfigResponse)
+	err := c.cc.Invoke(ctx, PolicyService_ExportConfig_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PolicyServiceServer is the server API for PolicyService service.
 // All implementations must embed UnimplementedPolicyServiceServer
 // for forward compatibility.
@@ -489,6 +518,13 @@ type PolicyServiceServer interface {
 	// Searches the audit trail. Changes made at the catalog reach it within a
 	// second or so.
 	ListAuditEvents(context.Context, *ListAuditEventsRequest) (*ListAuditEventsResponse, error)
+	// Brings servers, trust, blocks, bots, profiles and grants into line with a
+	// document, which is checked whole first. Restrictions commit before servers
+	// and grants after, so an apply that fails half-way can simply be repeated.
+	// What someone has changed by hand is left alone, and reported as a conflict.
+	ApplyConfig(context.Context, *ApplyConfigRequest) (*ApplyConfigResponse, error)
+	// Returns a document that, applied, changes nothing. It holds no secret.
+	ExportConfig(context.Context, *ExportConfigRequest) (*ExportConfigResponse, error)
 	mustEmbedUnimplementedPolicyServiceServer()
 }
 
@@ -582,6 +618,12 @@ func (UnimplementedPolicyServiceServer) UnblockTool(context.Context, *UnblockToo
 }
 func (UnimplementedPolicyServiceServer) ListAuditEvents(context.Context, *ListAuditEventsRequest) (*ListAuditEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListAuditEvents not implemented")
+}
+func (UnimplementedPolicyServiceServer) ApplyConfig(context.Context, *ApplyConfigRequest) (*ApplyConfigResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ApplyConfig not implemented")
+}
+func (UnimplementedPolicyServiceServer) ExportConfig(context.Context, *ExportConfigRequest) (*ExportConfigResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ExportConfig not implemented")
 }
 func (UnimplementedPolicyServiceServer) mustEmbedUnimplementedPolicyServiceServer() {}
 func (UnimplementedPolicyServiceServer) testEmbeddedByValue()                       {}
@@ -1108,6 +1150,42 @@ func _PolicyService_ListAuditEvents_Handler(srv interface{}, ctx context.Context
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PolicyService_ApplyConfig_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ApplyConfigRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).ApplyConfig(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_ApplyConfig_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).ApplyConfig(ctx, req.(*ApplyConfigRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PolicyService_ExportConfig_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExportConfigRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).ExportConfig(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_ExportConfig_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).ExportConfig(ctx, req.(*ExportConfigRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PolicyService_ServiceDesc is the grpc.ServiceDesc for PolicyService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1226,6 +1304,14 @@ var PolicyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListAuditEvents",
 			Handler:    _PolicyService_ListAuditEvents_Handler,
+		},
+		{
+			MethodName: "ApplyConfig",
+			Handler:    _PolicyService_ApplyConfig_Handler,
+		},
+		{
+			MethodName: "ExportConfig",
+			Handler:    _PolicyService_ExportConfig_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -9,6 +9,7 @@ CREATE TABLE servers (
     display_name text NOT NULL,
     description  text NOT NULL,
     labels       jsonb NOT NULL,
+    managed_by   text NOT NULL DEFAULT '',
 
     -- An endpoint.Endpoint, whose secrets are sealed one by one.
     endpoint       jsonb NOT NULL,

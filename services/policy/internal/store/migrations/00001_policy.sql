@@ -7,6 +7,8 @@ CREATE TABLE servers (
     uid               uuid PRIMARY KEY,
     id                text COLLATE "C" NOT NULL,
     review            boolean NOT NULL,
+    -- The config source that set review: empty for an admin, NULL for nobody.
+    trust_set_by      text,
     quarantined       boolean NOT NULL,
     quarantine_reason text NOT NULL,
     removed           boolean NOT NULL DEFAULT false,
@@ -19,6 +21,7 @@ CREATE INDEX servers_by_id ON servers (id) WHERE NOT removed;
 CREATE TABLE blocks (
     server_uid uuid NOT NULL CONSTRAINT blocks_server REFERENCES servers,
     name       text COLLATE "C" NOT NULL,
+    managed_by text NOT NULL,
     PRIMARY KEY (server_uid, name)
 );
 
@@ -41,6 +44,9 @@ CREATE TABLE holders (
     description text NOT NULL,
     labels      jsonb NOT NULL,
     disabled    boolean NOT NULL,
+    -- Config sources: the one that created it, and the one that suspended it.
+    managed_by  text NOT NULL,
+    disabled_by text NOT NULL,
     revision    bigint NOT NULL DEFAULT 1,
     created_at  timestamptz NOT NULL DEFAULT now(),
     -- Goes up when it is granted something or has something revoked, for watches.
@@ -71,6 +77,7 @@ CREATE TABLE grants (
     condition  text NOT NULL,
     expires_at timestamptz,
     granted_by text NOT NULL,
+    managed_by text NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),
     CONSTRAINT grants_name_a_server CHECK ((kind = 'mcp') = (server_uid IS NOT NULL)),
     CONSTRAINT grants_name_a_target CHECK ((kind IN ('bot', 'profile')) = (target_uid IS NOT NULL)),
@@ -82,6 +89,7 @@ CREATE TABLE grants (
 CREATE INDEX grants_by_ref ON grants (ref);
 CREATE INDEX grants_by_server ON grants (server_uid) WHERE server_uid IS NOT NULL;
 CREATE INDEX grants_by_expiry ON grants (holder_uid, expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX grants_by_source ON grants (managed_by) WHERE managed_by <> '';
 CREATE INDEX grants_by_target ON grants (target_uid) WHERE target_uid IS NOT NULL;
 
 CREATE VIEW named_grants AS
@@ -91,11 +99,11 @@ FROM grants g JOIN holders h ON h.uid = g.holder_uid;
 -- Every grant that a holder has: its own, and those of its profiles, which are
 -- also bound by the terms on which it has the profile.
 CREATE VIEW held_grants AS
-SELECT g.holder_uid, g.kind, g.ref, g.server_uid, g.condition, g.expires_at, g.granted_by, g.created_at,
+SELECT g.holder_uid, g.kind, g.ref, g.server_uid, g.condition, g.expires_at, g.granted_by, g.managed_by, g.created_at,
     ''::text AS profile_id, ''::text AS profile_condition, coalesce(g.expires_at <= now(), false)::boolean AS expired
 FROM grants g
 UNION ALL
-SELECT p.holder_uid, g.kind, g.ref, g.server_uid, g.condition, g.expires_at, g.granted_by, g.created_at,
+SELECT p.holder_uid, g.kind, g.ref, g.server_uid, g.condition, g.expires_at, g.granted_by, g.managed_by, g.created_at,
     p.ref COLLATE "default", p.condition, coalesce(least(g.expires_at, p.expires_at) <= now(), false)
 FROM grants p JOIN grants g ON g.holder_uid = p.target_uid
 WHERE p.kind = 'profile';

@@ -1,8 +1,8 @@
 -- name: PutGrants :exec
 -- The nil uuid stands for NULL.
-INSERT INTO grants (holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by)
+INSERT INTO grants (holder_uid, kind, ref, server_uid, target_uid, condition, expires_at, granted_by, managed_by)
 SELECT holder_uid, kind, ref, nullif(server_uid, '00000000-0000-0000-0000-000000000000'),
-    nullif(target_uid, '00000000-0000-0000-0000-000000000000'), condition, CASE WHEN expires THEN expires_at END, @granted_by::text
+    nullif(target_uid, '00000000-0000-0000-0000-000000000000'), condition, CASE WHEN expires THEN expires_at END, @granted_by::text, ''
 FROM (
     SELECT unnest(@holder_uids::uuid[]) AS holder_uid, unnest(@kinds::text[]) AS kind, unnest(@refs::text[]) AS ref,
         unnest(@server_uids::uuid[]) AS server_uid, unnest(@target_uids::uuid[]) AS target_uid,

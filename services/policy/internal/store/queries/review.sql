@@ -1,5 +1,7 @@
 -- name: Block :execrows
-INSERT INTO blocks (server_uid, name) VALUES ($1, $2) ON CONFLICT DO NOTHING;
+-- Blocking by hand what a source has blocked makes the block an admin's.
+INSERT INTO blocks (server_uid, name, managed_by) VALUES ($1, $2, $3)
+ON CONFLICT (server_uid, name) DO UPDATE SET managed_by = '' WHERE excluded.managed_by = '' AND blocks.managed_by <> '';
 
 -- name: Unblock :execrows
 DELETE FROM blocks WHERE server_uid = $1 AND name = $2;

@@ -1,0 +1,88 @@
+// Package reconcile holds the rules by which both services apply a config.
+//
+// Each thing is compared three ways: as the config wants it, as it is, and as
+// the source last left it. A difference between the last two is someone else's
+// newer decision, and stands unless the apply is forced.
+package reconcile
+
+import (
+	"fmt"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	toolcribv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/v1"
+)
+
+// The actions.
+const (
+	Nothing  = toolcribv1.Action_ACTION_UNSPECIFIED
+	Create   = toolcribv1.Action_ACTION_CREATE
+	Update   = toolcribv1.Action_ACTION_UPDATE
+	Remove   = toolcribv1.Action_ACTION_REMOVE
+	Keep     = toolcribv1.Action_ACTION_KEEP
+	Conflict = toolcribv1.Action_ACTION_CONFLICT
+)
+
+// Standing is how one thing stands.
+type Standing struct {
+	// Stamp changes whenever the thing does, and is empty if it does not exist.
+	Stamp string
+	// Applied is the stamp that the source last left it with, if it has had it.
+	Applied   string
+	ManagedBy string
+	// Differs lists the fields that are not as the config wants them.
+	Differs []string
+}
+
+// Wanted decides about a thing that the config has.
+func Wanted(apply *catalogv1.Apply, kind, name string, s Standing) *toolcribv1.Change {
+	c, foreign := &toolcribv1.Change{Kind: kind, Name: name}, s.ManagedBy != apply.GetSource()
+	switch {
+	case s.Stamp == "" && s.Applied != "" && !apply.GetForce():
+		c.Action, c.Message = Conflict, "it was removed by hand since the last apply; force puts it back"
+	case s.Stamp == "":
+		c.Action = Create
+	case foreign && apply.GetAdopt():
+		c.Action, c.Fields = Update, append([]string{"managed_by"}, s.Differs...)
+	case len(s.Differs) == 0:
+	case foreign:
+		c.Action, c.Fields, c.Message = Conflict, s.Differs, "it was created "+By(s.ManagedBy)+"; adopt takes it over"
+	case s.Stamp != s.Applied && !apply.GetForce():
+		c.Action, c.Fields, c.Message = Conflict, s.Differs, "it was changed by hand since the last apply; force overwrites that"
+	default:
+		c.Action, c.Fields = Update, s.Differs
+	}
+	return c
+}
+
+// Unwanted decides about a thing that the source manages and the config lacks.
+func Unwanted(apply *catalogv1.Apply, kind, name string, s Standing) *toolcribv1.Change {
+	c := &toolcribv1.Change{Kind: kind, Name: name, Action: Remove}
+	switch {
+	case !apply.GetPrune():
+		c.Action, c.Message = Keep, "the document no longer has it; prune removes it"
+	case s.Stamp != s.Applied && !apply.GetForce():
+		c.Action, c.Message = Conflict, "the document no longer has it, but it was changed by hand since the last apply; force removes it"
+	}
+	return c
+}
+
+// By says whose doing something was, given its source or "".
+func By(source string) string {
+	if source == "" {
+		return "by hand"
+	}
+	return fmt.Sprintf("by the source %q", source)
+}
+
+// CheckOrder refuses an apply that a source's last one has overtaken.
+func CheckOrder(apply *catalogv1.Apply, generation int64, digest string) error {
+	switch {
+	case apply.GetGeneration() < generation:
+		return apierr.StaleConfig.Errorf("generation %d of source %q has been applied, which is newer than this one, %d; apply the newest config",
+			generation, apply.GetSource(), apply.GetGeneration())
+	case apply.GetGeneration() == generation && apply.GetDigest() != digest:
+		return apierr.StaleConfig.Errorf("generation %d of source %q has been applied with other content; give a higher generation", generation, apply.GetSource())
+	}
+	return nil
+}

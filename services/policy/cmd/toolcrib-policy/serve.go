@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/pg"
+	"github.com/toolcrib/toolcrib/internal/serve"
+	"github.com/toolcrib/toolcrib/services/policy/internal/api"
+	"github.com/toolcrib/toolcrib/services/policy/internal/apply"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+	"github.com/toolcrib/toolcrib/services/policy/internal/call"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
+	"github.com/toolcrib/toolcrib/services/policy/internal/follow"
+	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/mcpserver"
+	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
+	"github.com/toolcrib/toolcrib/services/policy/internal/removal"
+	"github.com/toolcrib/toolcrib/services/policy/internal/review"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
+)
+
+type serveCommand struct {
+	Listen         string            `default:"127.0.0.1:7402" group:"Serving" help:"Address to serve gRPC on."`
+	Serving        serve.Flags       `embed:"" group:"Serving"`
+	Database       pg.Options        `embed:"" group:"Storage"`
+	AuditRetention time.Duration     `default:"0s" zero:"" group:"Storage" help:"How long audit records are kept, such as 2160h for 90 days. 0s keeps them for ever."`
+	Catalog        catalog.Options   `embed:"" group:"Catalog"`
+	Defaults       store.Defaults    `embed:"" group:"Decisions"`
+	Calls          call.Options      `embed:"" group:"Decisions"`
+	MCP            mcpserver.Options `embed:"" group:"MCP endpoint"`
+	Configs        apply.Options     `embed:"" group:"Decisions"`
+}
+
+// requestSlack lets a request that is somewhat past a limit be read, so that its
+// refusal can name the limit.
+const requestSlack = 8 << 20
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	if err := c.MCP.Check(); err != nil {
+		return err
+	}
+	client, err := catalog.Dial(c.Catalog)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	server, err := serve.Listen(ctx, c.Listen, c.Serving)
+	if err != nil {
+		return err
+	}
+	site, err := server.ListenHTTP(ctx, "--mcp-listen", c.MCP.Listen, serve.ForPrograms)
+	if err != nil {
+		return err
+	}
+	db, err := store.Open(ctx, c.Database)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	parts := c.assemble(db, client)
+	defer parts.Trail.Flush()
+	maxRequestBytes := int(max(c.Calls.MaxArgumentsBytes, c.Configs.MaxConfigBytes)) + requestSlack
+	site.Handler = (&mcpserver.Endpoint{
+		Options: c.MCP, Tokens: parts.Tokens, Decider: parts.Decider, Caller: parts.Caller, Hub: parts.Hub, MaxRequestBytes: maxRequestBytes,
+	}).Handler()
+
+	var background sync.WaitGroup
+	defer background.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	background.Go(func() { (&follow.Follower{Store: db, Catalog: client, Defaults: c.Defaults}).Run(ctx) })
+	background.Go(func() { parts.Hub.Run(ctx) })
+	background.Go(func() { parts.Trail.Retain(ctx, c.AuditRetention) })
+
+	return server.Serve(ctx, serve.Service{
+		Register: parts.Register, Ping: db.Ping, BotToken: parts.Tokens.Verify, MaxRequestBytes: maxRequestBytes,
+	})
+}
+
+func (c *serveCommand) assemble(db *store.Store, client *catalog.Client) api.Parts {
+	trail, decider := audit.NewTrail(db), decide.New(db, client, c.Defaults)
+	grants := &grant.Grants{Store: db, Catalog: client, Trail: trail, Defaults: c.Defaults}
+	remover := &removal.Remover{Store: db, Catalog: client, Defaults: c.Defaults}
+	return api.Parts{
+		Grants: grants, Remover: remover,
+		Applier: &apply.Applier{Options: c.Configs, Store: db, Catalog: client, Grants: grants, Remover: remover, Defaults: c.Defaults},
+		Store:   db, Trail: trail, Decider: decider, Tokens: holder.NewTokens(db), Ranker: rank.New(), Hub: watch.NewHub(db, decider),
+		Desk:   &review.Desk{Store: db, Catalog: client, Defaults: c.Defaults},
+		Caller: &call.Caller{Options: c.Calls, Store: db, Catalog: client, Decider: decider, Trail: trail},
+	}
+}

@@ -1,0 +1,144 @@
+package apply
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/reconcile"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/config"
+	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+func (p *pass) applyGrants(ctx context.Context) error {
+	live, err := p.liveGrants(ctx)
+	if err != nil {
+		return err
+	}
+	doomed := p.unwantedHolders()
+	for id, result := range p.results {
+		doomed[key{kindServer, id}] = result.GetChange()
+	}
+
+	var put []config.Grant
+	for _, h := range p.doc.Holders {
+		for _, g := range h.Grants {
+			if target := targetOf(g.Grant); doomed[target].GetAction() == reconcile.Remove {
+				return apierr.InvalidConfig.Errorf("%s: cannot grant %q: the document no longer has the %s %q, and pruning would remove it", g.At, g.GetRef(), target.kind, target.name)
+			}
+			name := config.GrantName(g.Grant)
+			if p.decideGrant(key{h.Kind, h.ID}, g.Grant, live[name]) {
+				put = append(put, g)
+			}
+			delete(live, name)
+		}
+	}
+	var revoke []*policyv1.Grant
+	for name, g := range live {
+		if g.GetManagedBy() == p.apply.GetSource() && p.note(reconcile.Unwanted(p.apply, kindGrant, name, p.grantStanding(name, g)), true) {
+			revoke = append(revoke, g)
+		}
+	}
+	if _, err := grant.Revoke(ctx, p.q, revoke); err != nil {
+		return err
+	}
+	return p.putGrants(ctx, put)
+}
+
+// liveGrants returns the locked holders' grants by name, but for those of gone servers.
+func (p *pass) liveGrants(ctx context.Context) (map[string]*policyv1.Grant, error) {
+	uids := make([]uuid.UUID, 0, len(p.holders))
+	for _, h := range p.holders {
+		uids = append(uids, h.UID)
+	}
+	rows, err := p.q.GrantsOfHolders(ctx, uids)
+	live := make(map[string]*policyv1.Grant, len(rows))
+	for _, row := range rows {
+		if g := grant.Describe(row); p.uids[grant.ServerID(g)] == row.ServerUID.UUID {
+			live[config.GrantName(g)] = g
+		}
+	}
+	return live, err
+}
+
+func targetOf(g *policyv1.Grant) key {
+	if kind := grant.Kind(g.GetKind()); kind != store.KindMCP {
+		return key{kind, g.GetRef()}
+	}
+	return key{kindServer, grant.ServerID(g)}
+}
+
+// decideGrant reports whether to write a grant. old is nil if it does not exist.
+func (p *pass) decideGrant(by key, g, old *policyv1.Grant) bool {
+	k := key{kindGrant, config.GrantName(g)}
+	standing := p.grantStanding(k.name, old)
+	if old.GetCondition() != g.GetCondition() {
+		standing.Differs = append(standing.Differs, "condition")
+	}
+	if !expiry(old).Equal(expiry(g)) {
+		standing.Differs = append(standing.Differs, "expire_time")
+	}
+	change := reconcile.Wanted(p.apply, k.kind, k.name, standing)
+	for _, party := range []key{by, targetOf(g)} {
+		// It is not the one that the config means.
+		if why := p.unusable[party]; why != "" && acts(change) {
+			change.Action, change.Message = reconcile.Conflict, why
+		}
+	}
+	narrows := old != nil && (old.GetCondition() == "" || old.GetCondition() == g.GetCondition()) && !expiry(g).After(expiry(old))
+	if !p.note(change, narrows) {
+		return false
+	}
+	p.next[k] = terms(g)
+	return acts(change)
+}
+
+func (p *pass) grantStanding(name string, g *policyv1.Grant) reconcile.Standing {
+	s := reconcile.Standing{Applied: p.applied[key{kindGrant, name}]}
+	if g != nil {
+		s.Stamp, s.ManagedBy = terms(g), g.GetManagedBy()
+	}
+	return s
+}
+
+var never = time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// expiry is as precise as the database.
+func expiry(g *policyv1.Grant) time.Time {
+	if g.GetExpireTime() == nil {
+		return never
+	}
+	return g.GetExpireTime().AsTime().Truncate(time.Microsecond)
+}
+
+// terms is stored, so its form cannot change.
+func terms(g *policyv1.Grant) string {
+	sum := sha256.Sum256(fmt.Append(nil, expiry(g).UnixMicro(), " ", g.GetCondition()))
+	return fmt.Sprintf("%x", sum[:12])
+}
+
+func (p *pass) putGrants(ctx context.Context, wanted []config.Grant) error {
+	grants := make([]*policyv1.Grant, len(wanted))
+	for i, g := range wanted {
+		if grants[i] = g.Grant; targetOf(g.Grant).kind == kindServer && p.uids[grant.ServerID(g.Grant)] == uuid.Nil {
+			return apierr.ServerNotRegistered.Errorf("%s: cannot grant %q: no server %q is registered, or in the document", g.At, g.GetRef(), grant.ServerID(g.Grant))
+		}
+	}
+	rows, err := p.Grants.Put(ctx, p.q, grants, p.uids, true)
+	if i, ok := grant.RefusedIndex(err); ok {
+		return apierr.ReasonOf(err).Errorf("%s: %s", wanted[i].At, apierr.As(err).Message)
+	} else if err != nil {
+		return err
+	}
+	ids := make([]int64, len(rows))
+	for i, row := range rows {
+		ids[i] = row.ID
+	}
+	return p.q.ManageGrants(ctx, p.apply.GetSource(), ids)
+}

@@ -1,0 +1,191 @@
+// Package config reads and writes config documents: toolcrib's own, and those of
+// MCP clients.
+//
+// Every syntax is first read into one bounded tree, so all formats share their
+// errors and limits. No error or warning quotes a value, which may be a secret.
+package config
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"buf.build/go/protovalidate"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/serve"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// Document is what a config asks for.
+type Document struct {
+	Servers  []Server
+	Holders  []Holder
+	Warnings []string
+	// Unterminated says that it is YAML with nothing to show that it is whole.
+	Unterminated bool
+}
+
+// Server is a server with policy's settings for it.
+type Server struct {
+	*catalogv1.Server
+	// At is its place in the document, such as "line 3".
+	At string
+	// Review is nil if the config leaves trust alone.
+	Review  *bool
+	Blocked []string
+}
+
+// Holder is a bot or a profile.
+type Holder struct {
+	Kind, ID, Description string
+	Labels                map[string]string
+	Disabled              bool
+	Grants                []Grant
+}
+
+// Grant is a grant and its place in the document.
+type Grant struct {
+	*policyv1.Grant
+	At string
+}
+
+// GrantName identifies a grant. It is stored, so its form cannot change.
+func GrantName(g *policyv1.Grant) string {
+	by, what := "bot "+g.GetBotId(), g.GetRef()
+	if g.GetProfileId() != "" {
+		by = "profile " + g.GetProfileId()
+	}
+	if kind := grant.Kind(g.GetKind()); kind != store.KindMCP {
+		what = kind + ":" + what
+	}
+	return by + ": " + what
+}
+
+// Trust returns a trust as a document spells it.
+func Trust(review bool) string {
+	if review {
+		return "review"
+	}
+	return "auto"
+}
+
+// Lookup returns the value of a variable, and whether it has one.
+type Lookup func(name string) (string, bool)
+
+// Read parses a document, and checks all that can be checked without a database.
+func Read(text string, lookup Lookup) (*Document, error) {
+	root, terminated, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{lookup: lookup}
+	switch lists := serverLists(root); {
+	case len(lists) > 0 && !isNative(root):
+		r.imported(root, lists)
+	case isNative(root):
+		r.native(root)
+	default:
+		return nil, errors.New(`this is not a config: it has neither "version: 1", nor MCP servers under mcpServers, servers, mcp_servers or context_servers`)
+	}
+	if r.doc.Unterminated = !terminated; !terminated && strings.Contains(text, exportHeader) {
+		return nil, errors.New(`this export has been cut off: it does not end with a line "..."`)
+	} else if !terminated {
+		r.warn(root, `nothing shows that this YAML is whole; end it with a line "..."`)
+	}
+	if len(r.missing) > 0 {
+		return nil, fmt.Errorf("no value was given for these variables: %s", strings.Join(r.missing, ", "))
+	}
+	return &r.doc, r.err
+}
+
+// Fingerprint stands for what the document asks for, however it was written.
+func (d *Document) Fingerprint() []byte {
+	var parts []string
+	encode := func(m proto.Message) []byte {
+		data, _ := proto.MarshalOptions{Deterministic: true}.Marshal(m) // Its text has been checked.
+		return data
+	}
+	for _, s := range d.Servers {
+		parts = append(parts, fmt.Sprintf("%q %t %t %q", encode(s.Server), s.Review != nil, s.Review != nil && *s.Review, s.Blocked))
+	}
+	for _, h := range d.Holders {
+		parts = append(parts, fmt.Sprintf("%s %s %q %q %t", h.Kind, h.ID, h.Description, h.Labels, h.Disabled))
+		for _, g := range h.Grants {
+			parts = append(parts, fmt.Sprintf("%q", encode(g.Grant)))
+		}
+	}
+	slices.Sort(parts)
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\n")))
+	return sum[:]
+}
+
+const maxWarnings = 200
+
+// reader builds a Document. It keeps the first error and carries on, so that
+// its methods need return none.
+type reader struct {
+	doc     Document
+	err     error
+	lookup  Lookup
+	missing []string
+	// expanded counts the bytes that variables have added.
+	expanded int
+}
+
+func (r *reader) fail(n *node, format string, args ...any) {
+	if r.err == nil {
+		r.err = n.errorf(format, args...)
+	}
+}
+
+func (r *reader) warn(n *node, message string) {
+	if len(r.doc.Warnings) < maxWarnings {
+		r.doc.Warnings = append(r.doc.Warnings, clean.Brief(n.errorf("%s", message).Error(), 500))
+	}
+}
+
+// validate holds a message to the API's rules, and blames the nearest key.
+func (r *reader) validate(n *node, m proto.Message) {
+	if r.err != nil {
+		return
+	}
+	invalid, ok := errors.AsType[*protovalidate.ValidationError](protovalidate.Validate(m))
+	if !ok {
+		if err := serve.RefuseNUL(m); err != nil {
+			r.fail(n, "%v", err)
+		}
+		return
+	}
+	violation := invalid.Violations[0]
+	for _, element := range violation.Proto.GetField().GetElements() {
+		if child := n.get(element.GetFieldName()); child != nil {
+			n = child
+		} else if element.GetFieldName() == "id" {
+			r.fail(n, "as an id, the name %s", violation.Proto.GetMessage())
+		}
+	}
+	r.fail(n, "%s", violation.Proto.GetMessage())
+}
+
+func (r *reader) addServer(n *node, s Server) {
+	if s.GetEndpoint() == nil {
+		r.fail(n, "needs either a URL or a command")
+	}
+	for _, name := range s.Blocked {
+		if name == "" || len(name) > toolref.MaxName || strings.ContainsAny(name, "*\x00") {
+			r.fail(n, "only a tool's exact name can be blocked, not an empty one or a pattern")
+		}
+	}
+	slices.Sort(s.Blocked)
+	s.At, s.Blocked = n.place(), slices.Compact(s.Blocked)
+	r.validate(n, s.Server)
+	r.doc.Servers = append(r.doc.Servers, s)
+}

@@ -1,0 +1,118 @@
+package config
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+// toolcrib's own format is the API's messages, so a new field needs no code here.
+
+const (
+	durationType  protoreflect.FullName = "google.protobuf.Duration"
+	timestampType protoreflect.FullName = "google.protobuf.Timestamp"
+)
+
+// notSettable are fields that are output only, or that a document gives by position.
+var notSettable = []protoreflect.Name{
+	"id", "bot_id", "profile_id", "uid", "etag", "managed_by", "create_time", "update_time",
+	"tool_count", "stale", "health", "protocol_version", "detected_transport", "granted_by", "state", "server_uid",
+}
+
+func settable(message protoreflect.MessageDescriptor) (fields []protoreflect.FieldDescriptor) {
+	for i := range message.Fields().Len() {
+		if field := message.Fields().Get(i); !slices.Contains(notSettable, field.Name()) {
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+// enumWords spells SESSION_SCOPE_BOT as "bot". The unspecified value has no word.
+func enumWords(enum protoreflect.EnumDescriptor) []string {
+	values := enum.Values()
+	prefix := strings.TrimSuffix(string(values.Get(0).Name()), "UNSPECIFIED")
+	words := make([]string, values.Len())
+	for i := 1; i < values.Len(); i++ {
+		words[i] = strings.ToLower(strings.TrimPrefix(string(values.Get(i).Name()), prefix))
+	}
+	return words
+}
+
+// decode fills a message from an object, which may also have the extra keys.
+// text reads its strings.
+func (r *reader) decode(n *node, m protoreflect.Message, text func(*node) string, extra ...string) {
+	fields := settable(m.Descriptor())
+	for _, member := range r.members(n) {
+		i := slices.IndexFunc(fields, func(f protoreflect.FieldDescriptor) bool { return f.TextName() == member.key })
+		switch {
+		case slices.Contains(extra, member.key):
+		case i < 0:
+			var known []string
+			for _, f := range fields {
+				known = append(known, f.TextName())
+			}
+			r.fail(member, "is not a key here; these are: %s", strings.Join(append(known, extra...), ", "))
+		case member.shape == null:
+			// An empty condition would otherwise grant everything.
+			r.fail(member, "has no value")
+		default:
+			r.decodeField(member, m, fields[i], text)
+		}
+	}
+}
+
+func (r *reader) decodeField(n *node, m protoreflect.Message, field protoreflect.FieldDescriptor, text func(*node) string) {
+	if oneof := field.ContainingOneof(); oneof != nil && m.WhichOneof(oneof) != nil {
+		r.fail(n, "cannot be combined with %s", m.WhichOneof(oneof).Name())
+	}
+	switch {
+	case field.IsMap():
+		for _, member := range r.members(n) {
+			m.Mutable(field).Map().Set(protoreflect.ValueOfString(member.key).MapKey(), protoreflect.ValueOfString(text(member)))
+		}
+	case field.IsList():
+		before := r.expanded
+		for _, item := range r.items(n) {
+			m.Mutable(field).List().Append(protoreflect.ValueOfString(text(item)))
+		}
+		r.warnIfPublic(n, before)
+	case field.Kind() == protoreflect.StringKind:
+		m.Set(field, protoreflect.ValueOfString(text(n)))
+	case field.Kind() == protoreflect.BoolKind:
+		m.Set(field, protoreflect.ValueOfBool(r.flag(n)))
+	case field.Kind() == protoreflect.EnumKind:
+		m.Set(field, protoreflect.ValueOfEnum(field.Enum().Values().Get(r.choice(n, field.Enum())).Number()))
+	case field.Message().FullName() == durationType:
+		d, err := time.ParseDuration(strings.TrimSpace(r.text(n)))
+		if err != nil {
+			r.fail(n, "must be a duration such as 90s or 15m")
+		}
+		m.Set(field, protoreflect.ValueOfMessage(durationpb.New(d.Truncate(time.Microsecond)).ProtoReflect()))
+	case field.Message().FullName() == timestampType:
+		t, err := time.Parse(time.RFC3339, strings.TrimSpace(r.text(n)))
+		if err != nil {
+			r.fail(n, "must be a time with its zone, such as 2030-01-31T00:00:00Z")
+		}
+		m.Set(field, protoreflect.ValueOfMessage(timestamppb.New(t).ProtoReflect()))
+	default:
+		// Only a server's endpoint is nested, and only there are variables read.
+		r.decode(n, m.Mutable(field).Message(), func(n *node) string { return r.expand(n, r.text(n), braced) })
+	}
+}
+
+// choice returns the index of an enum's value, given its word or its full name.
+func (r *reader) choice(n *node, enum protoreflect.EnumDescriptor) int {
+	words, given := enumWords(enum), fold(r.text(n))
+	for i := 1; i < len(words); i++ {
+		if given == fold(words[i]) || given == fold(string(enum.Values().Get(i).Name())) {
+			return i
+		}
+	}
+	r.fail(n, "must be one of: %s", strings.Join(words[1:], ", "))
+	return 0
+}

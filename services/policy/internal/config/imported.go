@@ -1,0 +1,133 @@
+package config
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+)
+
+// at returns the member that a path of folded keys leads to, or nil.
+func (n *node) at(path ...string) *node {
+	for _, key := range path {
+		if n == nil || n.shape != object {
+			return nil
+		}
+		i := slices.IndexFunc(n.children, func(child *node) bool { return fold(child.key) == key })
+		if i < 0 {
+			return nil
+		}
+		n = n.children[i]
+	}
+	return n
+}
+
+// serverLists returns the places where clients keep their servers.
+func serverLists(root *node) (lists []*node) {
+	for _, child := range root.children {
+		if slices.Contains([]string{"mcpservers", "servers", "contextservers", "mcp.servers", "amp.mcpservers"}, fold(child.key)) {
+			lists = append(lists, child)
+		}
+	}
+	if nested := root.at("mcp", "servers"); nested != nil {
+		lists = append(lists, nested)
+	}
+	return lists
+}
+
+// imported reads an MCP client's file. What has nothing to do with servers is ignored.
+func (r *reader) imported(root *node, lists []*node) {
+	r.useInputs(root.at("inputs"))
+	r.useInputs(root.at("mcp", "inputs"))
+	byID := map[string]*node{}
+	for _, list := range lists {
+		if list.shape == null {
+			r.fail(list, "has no value, so the document may be cut off")
+		}
+		for _, n := range r.members(list) {
+			id := idFor(n.key)
+			if other := byID[id]; other != nil {
+				r.fail(n, "%q and %q would both get the id %q; rename one", other.key, n.key, id)
+			} else if id == "" {
+				r.fail(n, "needs a letter from a to z, or a digit, to make an id of")
+			}
+			byID[id] = n
+			e := &entry{reader: r, n: n, Server: Server{Server: &catalogv1.Server{Id: id}}}
+			if n.key != id {
+				e.DisplayName = n.key
+			}
+			if e.read() {
+				e.restrict(root)
+				r.addServer(n, e.Server)
+			}
+		}
+	}
+	if projects := root.at("projects"); projects != nil {
+		for _, project := range projects.children {
+			if servers := project.at("mcpservers"); servers != nil && len(servers.children) > 0 {
+				r.warn(servers, "one project's own servers are not read")
+			}
+		}
+	}
+}
+
+var notInID = regexp.MustCompile(`[^a-z0-9]+`)
+
+func idFor(name string) string {
+	const maxID = 40
+	id := strings.Trim(notInID.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	return strings.TrimRight(id[:min(len(id), maxID)], "-")
+}
+
+// useInputs takes the defaults of VS Code's inputs.
+func (r *reader) useInputs(inputs *node) {
+	if inputs == nil {
+		return
+	}
+	defaults, given := map[string]string{}, r.lookup
+	for _, input := range inputs.children {
+		if id, fallback := input.get("id"), input.get("default"); id != nil && fallback != nil && fallback.text != "" {
+			defaults[id.text] = fallback.text
+		}
+	}
+	r.lookup = func(name string) (string, bool) {
+		if value, ok := given(name); ok {
+			return value, true
+		}
+		value, ok := defaults[name]
+		return value, ok
+	}
+}
+
+// restrict honours the settings elsewhere in a file that turn servers or tools off.
+func (e *entry) restrict(root *node) {
+	names := func(path ...string) []string { return e.texts(root.at(path...), e.text) }
+	off := slices.Concat(names("mcp", "excluded"), names("excludemcpservers"), names("disabledmcpjsonservers"), names("disabledmcpservers"))
+	allowed := slices.Concat(names("mcp", "allowed"), names("allowmcpservers"))
+	limited := root.at("mcp", "allowed") != nil || root.at("allowmcpservers") != nil
+	if slices.Contains(off, e.n.key) || limited && !slices.Contains(allowed, e.n.key) {
+		e.Disabled = true
+	}
+
+	block := func(tool string) {
+		if tool == "*" {
+			e.Disabled = true
+		} else {
+			e.Blocked = append(e.Blocked, tool)
+		}
+	}
+	for _, rule := range names("permissions", "deny") {
+		if tool, ok := strings.CutPrefix(rule, "mcp__"+e.n.key+"__"); ok {
+			block(tool)
+		} else if rule == "mcp__"+e.n.key || rule == "mcp__*" {
+			block("*")
+		}
+	}
+	// Gemini applies a bare name to every server. A rule with "(" is for its own shell.
+	for _, rule := range slices.Concat(names("excludetools"), names("tools", "exclude")) {
+		if tool, ok := strings.CutPrefix(rule, e.n.key+"__"); ok || !strings.Contains(rule, "__") && !strings.Contains(rule, "(") {
+			block(tool)
+		}
+	}
+}

@@ -1,0 +1,106 @@
+package config
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"testing"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+)
+
+var update = flag.Bool("update", false, "write the JSON Schema")
+
+const schemaFile = "../../../../docs/config.schema.json"
+
+func messageSchema(message protoreflect.MessageDescriptor) *jsonschema.Schema {
+	s := closed(map[string]*jsonschema.Schema{})
+	for _, field := range settable(message) {
+		s.Properties[field.TextName()] = fieldSchema(field)
+	}
+	return s
+}
+
+func closed(properties map[string]*jsonschema.Schema) *jsonschema.Schema {
+	return &jsonschema.Schema{Type: "object", Properties: properties, AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}}}
+}
+
+func enumSchema(enum protoreflect.EnumDescriptor) *jsonschema.Schema {
+	s := &jsonschema.Schema{}
+	for _, word := range enumWords(enum)[1:] {
+		s.Enum = append(s.Enum, word)
+	}
+	return s
+}
+
+func fieldSchema(field protoreflect.FieldDescriptor) *jsonschema.Schema {
+	word := &jsonschema.Schema{Types: []string{"string", "number", "boolean"}}
+	switch {
+	case field.IsMap():
+		return &jsonschema.Schema{Type: "object", AdditionalProperties: word}
+	case field.IsList():
+		return &jsonschema.Schema{Type: "array", Items: word}
+	case field.Kind() == protoreflect.BoolKind:
+		return &jsonschema.Schema{Type: "boolean"}
+	case field.Kind() == protoreflect.EnumKind:
+		return enumSchema(field.Enum())
+	case field.Kind() == protoreflect.StringKind:
+		return &jsonschema.Schema{Type: "string"}
+	case field.Message().FullName() == durationType:
+		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+(h|m|s|ms|us|µs))+$`}
+	case field.Message().FullName() == timestampType:
+		return &jsonschema.Schema{Type: "string", Format: "date-time"}
+	default:
+		return messageSchema(field.Message())
+	}
+}
+
+func documentSchema() *jsonschema.Schema {
+	of := func(m proto.Message) *jsonschema.Schema { return messageSchema(m.ProtoReflect().Descriptor()) }
+	byID := func(s *jsonschema.Schema) *jsonschema.Schema {
+		return &jsonschema.Schema{Type: "object", AdditionalProperties: s}
+	}
+	holder := func(m proto.Message) *jsonschema.Schema {
+		s, grant := of(m), of(&policyv1.Grant{})
+		s.Type, s.Types, grant.Required = "", []string{"object", "null"}, []string{"ref"}
+		s.Properties["grants"] = &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "string"}, grant}}}
+		return byID(s)
+	}
+	server := of(&catalogv1.Server{})
+	server.OneOf = []*jsonschema.Schema{{Required: []string{"http"}}, {Required: []string{"stdio"}}}
+	server.Properties["trust"] = enumSchema(policyv1.Trust_TRUST_AUTO.Descriptor())
+	server.Properties["blocked_tools"] = &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "string"}}
+	s := closed(map[string]*jsonschema.Schema{
+		"$schema": {Type: "string"}, "version": {Enum: []any{1}},
+		"servers": byID(server), "profiles": holder(&policyv1.Profile{}), "bots": holder(&policyv1.Bot{}),
+	})
+	s.Schema, s.Title, s.Required = "https://json-schema.org/draft/2020-12/schema", "toolcrib config", []string{"version"}
+	return s
+}
+
+func TestSchema(t *testing.T) {
+	want, err := json.MarshalIndent(documentSchema(), "", "  ")
+	require.NoError(t, err)
+	if want = append(want, '\n'); *update {
+		require.NoError(t, os.WriteFile(schemaFile, want, 0o600))
+	}
+	got, err := os.ReadFile(schemaFile)
+	require.NoError(t, err)
+	assert.Equal(t, string(want), string(got), `run "make generate"`)
+
+	schema, err := documentSchema().Resolve(nil)
+	require.NoError(t, err)
+	var document map[string]any
+	require.NoError(t, yaml.Unmarshal([]byte(full), &document))
+	assert.NoError(t, schema.Validate(document))
+	document["server"] = true
+	assert.Error(t, schema.Validate(document))
+}

@@ -1,0 +1,175 @@
+package config
+
+import (
+	"cmp"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// exportHeader lets Read insist that an export is whole.
+const exportHeader = `# A toolcrib config. Keep the "..." at its end.`
+
+// placeholder is the catalog's word for a stored secret.
+const placeholder = "REDACTED"
+
+// Write returns the document as YAML. Its servers must be as the catalog shows
+// them, with a placeholder for each secret.
+func (d *Document) Write() (string, error) {
+	servers, sections := mapping(), map[string]*yaml.Node{store.KindProfile: mapping(), store.KindBot: mapping()}
+	slices.SortFunc(d.Servers, func(a, b Server) int { return cmp.Compare(a.GetId(), b.GetId()) })
+	for _, s := range d.Servers {
+		add(servers, s.GetId(), writeServer(s))
+	}
+	for _, h := range d.Holders {
+		add(sections[h.Kind], h.ID, writeHolder(h))
+	}
+	root := mapping()
+	add(root, "version", &yaml.Node{Kind: yaml.ScalarNode, Value: version})
+	add(root, "servers", servers)
+	add(root, "profiles", sections[store.KindProfile])
+	add(root, "bots", sections[store.KindBot])
+
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err := cmp.Or(encoder.Encode(root), encoder.Close())
+	return exportHeader + "\n" + out.String() + "...\n", err
+}
+
+var queryValue = regexp.MustCompile(`[?&][^&]*` + placeholder)
+
+func writeServer(s Server) *yaml.Node {
+	server := proto.CloneOf(s.Server)
+	// The API spells out these defaults.
+	if server.GetSessionScope() == catalogv1.SessionScope_SESSION_SCOPE_BOT {
+		server.SessionScope = 0
+	}
+	if server.GetCredentialMode() == catalogv1.CredentialMode_CREDENTIAL_MODE_SHARED {
+		server.CredentialMode = 0
+	}
+	variable := func(name string) string { return "${" + VariableName(s.GetId()+"_"+name) + ":-" + placeholder + "}" }
+	n := encode(server.ProtoReflect(), plain, func(key, value string) string {
+		switch value = strings.ReplaceAll(value, "${", "$${"); {
+		case key == "url":
+			parameters := 0
+			return queryValue.ReplaceAllStringFunc(value, func(pair string) string {
+				parameters++
+				return strings.TrimSuffix(pair, placeholder) + variable("query_"+strconv.Itoa(parameters))
+			})
+		case value == placeholder:
+			return variable(key)
+		}
+		return value
+	})
+	if s.Review != nil {
+		add(n, "trust", text(Trust(*s.Review)))
+	}
+	blocked := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, name := range s.Blocked {
+		blocked.Content = append(blocked.Content, text(name))
+	}
+	if len(s.Blocked) > 0 {
+		add(n, "blocked_tools", blocked)
+	}
+	return n
+}
+
+func writeHolder(h Holder) *yaml.Node {
+	n := encode((&policyv1.Bot{Description: h.Description, Labels: h.Labels, Disabled: h.Disabled}).ProtoReflect(), plain, plain)
+	grants := &yaml.Node{Kind: yaml.SequenceNode}
+	for _, held := range h.Grants {
+		g := proto.CloneOf(held.Grant)
+		if g.GetKind() == policyv1.GrantKind_GRANT_KIND_MCP {
+			g.Kind = 0
+		}
+		item := encode(g.ProtoReflect(), plain, plain)
+		if len(item.Content) == 2 {
+			item = text(g.GetRef())
+		}
+		grants.Content = append(grants.Content, item)
+	}
+	if len(h.Grants) > 0 {
+		add(n, "grants", grants)
+	}
+	return n
+}
+
+// spelling returns a string as it is to be written, given its key.
+type spelling func(key, value string) string
+
+func plain(_, value string) string { return value }
+
+// encode undoes decode. nested spells the strings of nested messages.
+func encode(m protoreflect.Message, spell, nested spelling) *yaml.Node {
+	n := mapping()
+	for _, field := range settable(m.Descriptor()) {
+		if m.Has(field) {
+			add(n, field.TextName(), encodeField(field, m.Get(field), spell, nested))
+		}
+	}
+	return n
+}
+
+func encodeField(field protoreflect.FieldDescriptor, value protoreflect.Value, spell, nested spelling) *yaml.Node {
+	switch {
+	case field.IsMap():
+		n, entries := mapping(), map[string]string{}
+		value.Map().Range(func(key protoreflect.MapKey, value protoreflect.Value) bool {
+			entries[key.String()] = value.String()
+			return true
+		})
+		for _, key := range slices.Sorted(maps.Keys(entries)) {
+			add(n, key, text(spell(key, entries[key])))
+		}
+		return n
+	case field.IsList():
+		n := &yaml.Node{Kind: yaml.SequenceNode}
+		for i := range value.List().Len() {
+			n.Content = append(n.Content, text(spell(field.TextName(), value.List().Get(i).String())))
+		}
+		return n
+	case field.Kind() == protoreflect.BoolKind:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: value.String()}
+	case field.Kind() == protoreflect.EnumKind:
+		return text(enumWords(field.Enum())[field.Enum().Values().ByNumber(value.Enum()).Index()])
+	case field.Kind() == protoreflect.StringKind:
+		return text(spell(field.TextName(), value.String()))
+	}
+	switch m := value.Message().Interface().(type) {
+	case *durationpb.Duration:
+		return text(m.AsDuration().String())
+	case *timestamppb.Timestamp:
+		return text(m.AsTime().Format(time.RFC3339Nano))
+	default:
+		return encode(value.Message(), nested, nested)
+	}
+}
+
+func mapping() *yaml.Node { return &yaml.Node{Kind: yaml.MappingNode} }
+
+func add(to *yaml.Node, key string, value *yaml.Node) {
+	to.Content = append(to.Content, text(key), value)
+}
+
+func text(value string) *yaml.Node {
+	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
+	// The library's block style does not bring back every kind of white space.
+	if strings.ContainsAny(value, "\n\r\t\u0085\u2028\u2029") || value == "<<" {
+		n.Style = yaml.DoubleQuotedStyle
+	}
+	return n
+}
