@@ -184,6 +184,10 @@ func (r *reader) addServer(n *node, s Server) {
 			r.fail(n, "only a tool's exact name can be blocked, not an empty one or a pattern")
 		}
 	}
+	for name, value := range s.GetHttp().GetHeaders() {
+		// As pasted from a page. No server expects either.
+		s.GetHttp().Headers[name] = strings.TrimSpace(strings.ReplaceAll(value, "\u00a0", " "))
+	}
 	slices.Sort(s.Blocked)
 	s.At, s.Blocked = n.place(), slices.Compact(s.Blocked)
 	r.validate(n, s.Server)

@@ -136,7 +136,9 @@ func TestImports(t *testing.T) {
 			assert.Contains(t, strings.Join(doc.Warnings, ""), c.warning)
 
 			saved := "\ufeff\r\n" + strings.ReplaceAll(c.text, "\n", "\r\n") + "\r\n"
+			pasted := "```json\n" + strings.ReplaceAll(c.text, "Bearer ", " Bearer\u00a0") + "\n```\n"
 			assert.Equal(t, doc.Fingerprint(), read(t, saved).Fingerprint())
+			assert.Equal(t, doc.Fingerprint(), read(t, pasted).Fingerprint())
 		})
 	}
 }
@@ -153,6 +155,7 @@ func TestErrors(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "empty", "# nothing\n": "empty", "{}": "empty", "version: 1\n": "empty", "hello": "not a config", `{"theme": 1}`: "not a config",
 		"\xff\xfe{\x00": "UTF-8", "[mcp_servers.d]\n": "mcp_servers.d: needs either", "[mcp_servers.d]\nurl = 'hunter2": "line 2",
+		"a:\n\tb: 1": "not tabs", "a\u00a0= 1": "no-break space",
 		"mcpServers:\n": "cut off", full + "bots: {}\n": "more after the end",
 
 		edited("version: 1", "version: 2"):            "line 1: version: must be 1",

@@ -33,13 +33,18 @@ var (
 	// The first line that is no comment has a table, or a key and "=".
 	looksTOML = regexp.MustCompile(`^(\s*#[^\n]*\n)*\s*(\[[\w"' .\[-]|[\w."' \t-]+=)`)
 	yamlEnd   = regexp.MustCompile(`\n\.\.\.(\s*#[^\n]*)*\s*$`)
-	newlines  = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	// As copied from a page. The opening line stays, empty, so that lines keep their numbers.
+	markdownFence = regexp.MustCompile("(?s)^(\\s*)```\\w*(\n.*\n)```\\s*$")
+	newlines      = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
 // parse tells the syntax from the content. terminated is false if the text could
 // have been cut off without that showing.
 func parse(text string) (root *node, terminated bool, err error) {
 	text = newlines.Replace(strings.TrimLeft(text, "\ufeff"))
+	if fenced := markdownFence.FindStringSubmatch(text); fenced != nil {
+		text = fenced[1] + fenced[2]
+	}
 	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
 		return nil, false, errors.New("the document is not text in UTF-8; save it as that")
 	}
@@ -57,6 +62,9 @@ func parse(text string) (root *node, terminated bool, err error) {
 		err = b.readYAML(root, text)
 		// Tools that sort keys put version last, where it does as well.
 		terminated = yamlEnd.MatchString(text) || len(root.children) > 1 && root.children[len(root.children)-1].key == "version"
+	}
+	if err != nil && strings.ContainsRune(text, '\u00a0') {
+		err = fmt.Errorf("%w; it has a no-break space, which may be the cause", err)
 	}
 	if err == nil && root.shape != scalar && len(root.children) == 0 {
 		err = errors.New("the document is empty")
@@ -96,7 +104,11 @@ func (b *builder) readYAML(root *node, text string) error {
 	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("the document is not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
+		message := strings.TrimPrefix(err.Error(), "yaml: ")
+		if strings.Contains(text, "\n\t") {
+			message += "; YAML is indented with spaces, not tabs"
+		}
+		return fmt.Errorf("the document is not valid YAML: %s", message)
 	}
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return errors.New(`there is more after the end of the YAML document, which a line "..." or "---" marks`)
