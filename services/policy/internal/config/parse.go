@@ -31,7 +31,7 @@ var (
 
 	looksJSON = regexp.MustCompile(`^\s*(\{|//|/\*)`)
 	// The first line that is no comment has a table, or a key and "=".
-	looksTOML = regexp.MustCompile(`^(\s*#[^\n]*\n)*\s*(\[[\w"' .\[-]|[\w."' \t-]+=)`)
+	looksTOML = regexp.MustCompile(`^(\s*#[^\n]*\n)*\s*(\[[\w"' .\[-]|[\w."' \t\x{a0}-]+=)`)
 	yamlEnd   = regexp.MustCompile(`\n\.\.\.(\s*#[^\n]*)*\s*$`)
 	// As copied from a page. The opening line stays, empty, so that lines keep their numbers.
 	markdownFence = regexp.MustCompile("(?s)^(\\s*)```\\w*(\n.*\n)```\\s*$")
