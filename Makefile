@@ -12,7 +12,7 @@ TOOLS    := $(CURDIR)/bin/tools
 DATA_DIR  ?= .local
 PORT_BASE ?= 7400
 
-.PHONY: help build run test interop conformance lint generate check-generated check-modules tidy clean
+.PHONY: help build run test interop conformance bench lint generate check-generated check-modules tidy clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -34,6 +34,9 @@ conformance: ## Run the official MCP conformance suite (needs Node 22)
 	npm ci --prefix test/conformance --ignore-scripts --no-audit --no-fund --engine-strict
 	rm -rf bin/conformance
 	go test -tags conformance -count=1 -v ./test/conformance/...
+
+bench: ## Measure speed and memory at scale, into bin/bench.json (Linux; about 6 minutes)
+	go test -run '^$$' -bench AtScale -benchtime 1x -timeout 30m -v ./test/bench
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run golangci-lint, go vet, buf lint and buf format
 	$(TOOLS)/golangci-lint run $(PACKAGES)

@@ -7,14 +7,17 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 )
 
 const (
 	maxBatch = 256
-	// With a second batch under way, one slow round trip does not hold up all.
+	// One batch at a time makes them largest. A second starts only beside one that
+	// is slow, so that a stuck round trip does not hold up all.
 	maxRunning = 2
+	slow       = 20 * time.Millisecond
 	timeout    = 10 * time.Second
 )
 
@@ -25,6 +28,7 @@ type Group[Q, A any] struct {
 	mu      sync.Mutex
 	waiting []*batch[Q, A]
 	running int
+	started time.Time
 }
 
 type batch[Q, A any] struct {
@@ -49,8 +53,8 @@ func (g *Group[Q, A]) Do(ctx context.Context, question Q) (A, error) {
 	b := g.waiting[len(g.waiting)-1]
 	place := len(b.questions)
 	b.questions = append(b.questions, question)
-	if g.running < maxRunning {
-		g.running++
+	if g.running == 0 || g.running < maxRunning && time.Since(g.started) > slow {
+		g.running, g.started = g.running+1, time.Now()
 		go g.drain()
 	}
 	g.mu.Unlock()
@@ -78,6 +82,8 @@ func (g *Group[Q, A]) drain() {
 }
 
 func (g *Group[Q, A]) next() *batch[Q, A] {
+	// Lets requests that are ready to run join first.
+	runtime.Gosched()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.waiting) == 0 {
@@ -86,6 +92,6 @@ func (g *Group[Q, A]) next() *batch[Q, A] {
 	}
 	b := g.waiting[0]
 	g.waiting[0] = nil
-	g.waiting = g.waiting[1:]
+	g.waiting, g.started = g.waiting[1:], time.Now()
 	return b
 }

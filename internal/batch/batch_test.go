@@ -5,6 +5,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -30,11 +31,13 @@ func TestAQuestionJoinsOnlyABatchThatHasNotStarted(t *testing.T) {
 				assert.NoError(t, err)
 				assert.Equal(t, n, answer)
 			})
-			synctest.Wait()
+			if synctest.Wait(); n == 1 {
+				time.Sleep(2 * slow)
+			}
 		}
 		close(gate)
 		askers.Wait()
-		assert.Equal(t, [][]int{{0}, {1}, {2, 3, 4}}, batches)
+		assert.Equal(t, [][]int{{0}, {1, 2}, {3, 4}}, batches)
 	})
 }
 

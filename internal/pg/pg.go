@@ -12,6 +12,8 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
@@ -38,7 +40,7 @@ func Open(ctx context.Context, service string, opts Options, migrations fs.FS) (
 	if opts.MaxConns < 2 {
 		return nil, errors.New("--database-conns: must be at least 2")
 	}
-	config.MaxConns = opts.MaxConns
+	config.MaxConns, config.AfterConnect = opts.MaxConns, binaryUUIDs
 	conn := config.ConnConfig
 	if conn.ConnectTimeout == 0 {
 		conn.ConnectTimeout = connectTimeout
@@ -62,6 +64,8 @@ func Open(ctx context.Context, service string, opts Options, migrations fs.FS) (
 		pool.Close()
 		return nil, err
 	}
+	telemetry.GaugeFunc("database_connections_in_use", "Connections of the pool that are in use.", func() float64 { return float64(pool.Stat().AcquiredConns()) })
+	telemetry.GaugeFunc("database_connections_max", "The value of --database-conns.", func() float64 { return float64(opts.MaxConns) })
 	return pool, nil
 }
 

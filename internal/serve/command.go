@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -20,15 +22,14 @@ import (
 var version string
 
 // Version returns this build's version.
-func Version() string {
-	if version != "" {
-		return version
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+func Version() string { return builtVersion() }
+
+var builtVersion = sync.OnceValue(func() string {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" && strings.HasPrefix(info.Main.Version, "v") {
 		return info.Main.Version
 	}
-	return "devel"
-}
+	return cmp.Or(version, "devel")
+})
 
 // Common holds the flags that every command of a service takes.
 type Common struct {

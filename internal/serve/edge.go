@@ -1,11 +1,16 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"strings"
 	"time"
+
+	"google.golang.org/grpc/metadata"
+
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 
 	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
 	"google.golang.org/grpc"
@@ -15,17 +20,31 @@ import (
 	"github.com/toolcrib/toolcrib/internal/pg"
 )
 
+var (
+	rpcs      = telemetry.Counter("rpcs_total", "RPCs that have ended, by method and by error reason, which is OK for none.", "method", "reason")
+	durations = telemetry.Durations("rpc_duration_seconds", "How long RPCs took.", "method")
+)
+
 // entry gathers one RPC's log line. Requests and responses are never logged.
 type entry struct {
 	method    string
 	start     time.Time
 	principal string
+	endSpan   telemetry.End
 }
 
 type entryKey struct{}
 
 func begin(ctx context.Context, method string) context.Context {
-	return context.WithValue(ctx, entryKey{}, &entry{method: method, start: time.Now()})
+	e := &entry{method: method, start: time.Now(), endSpan: func(string) {}}
+	if telemetry.Tracing() && !strings.HasPrefix(method, "/grpc.") {
+		// Policy's polls of the catalog are part of no trace, and start none.
+		parent := cmp.Or(metadata.ValueFromIncomingContext(ctx, telemetry.ParentKey)...)
+		if parent != "" || !strings.Contains(method, ".PeerService/") {
+			ctx, e.endSpan = telemetry.Serve(ctx, method[1:], parent)
+		}
+	}
+	return context.WithValue(ctx, entryKey{}, e)
 }
 
 func entryOf(ctx context.Context) *entry {
@@ -47,22 +66,30 @@ func edgeStream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, 
 // finish logs an RPC, once, and returns the error that its caller may see.
 func finish(ctx context.Context, err error) error {
 	e := entryOf(ctx)
-	log := func(level slog.Level, more ...slog.Attr) {
-		slog.LogAttrs(ctx, level, "rpc", append(more, slog.String("method", e.method),
-			slog.String("principal", e.principal), slog.Duration("took", time.Since(e.start)))...)
-	}
-	if err == nil {
-		if slog.Default().Enabled(ctx, slog.LevelDebug) {
-			log(slog.LevelDebug)
-		}
-		return nil
-	}
 	if strings.HasPrefix(e.method, "/grpc.") && apierr.As(err) == nil {
 		// Health and reflection have their own contracts.
 		return err
 	}
-	public := Public(ctx, err)
-	log(LevelOf(public), slog.String("reason", string(public.Reason)), slog.String("error", err.Error()))
+	took, level, reason := time.Since(e.start), slog.LevelDebug, ""
+	var public *apierr.Error
+	if err != nil {
+		public = Public(ctx, err)
+		level, reason = LevelOf(public), string(public.Reason)
+	}
+	e.endSpan(reason)
+	method := e.method[strings.LastIndexByte(e.method, '.')+1:]
+	rpcs.WithLabelValues(method, cmp.Or(reason, "OK")).Inc()
+	durations.WithLabelValues(method).Observe(took.Seconds())
+	if slog.Default().Enabled(ctx, level) {
+		attrs := []slog.Attr{slog.String("method", e.method), slog.String("principal", e.principal), slog.Duration("took", took)}
+		if err != nil {
+			attrs = append(attrs, slog.String("reason", reason), slog.String("error", err.Error()))
+		}
+		slog.LogAttrs(ctx, level, "rpc", attrs...)
+	}
+	if err == nil {
+		return nil
+	}
 	return public.GRPCStatus().Err()
 }
 
@@ -84,6 +111,10 @@ func Public(ctx context.Context, err error) *apierr.Error {
 
 // LevelOf says how loudly a request's error is logged.
 func LevelOf(e *apierr.Error) slog.Level {
+	if e.Reason == apierr.Overloaded {
+		// A line for each would add to the load.
+		return slog.LevelDebug
+	}
 	switch e.Reason.Code() {
 	case codes.Internal:
 		return slog.LevelError

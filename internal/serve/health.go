@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -20,10 +22,17 @@ const (
 	pingTimeout  = 3 * time.Second
 )
 
+var ready = telemetry.Gauge("ready", "1 while the service can reach its database.")
+
 // reportHealth makes readiness follow ping until ctx ends.
 func reportHealth(ctx context.Context, status *health.Server, services map[string]grpc.ServiceInfo, ping func(context.Context) error) {
 	set := func(to grpc_health_v1.HealthCheckResponse_ServingStatus) {
 		status.SetServingStatus("", to)
+		value := 0.0
+		if to == grpc_health_v1.HealthCheckResponse_SERVING {
+			value = 1
+		}
+		ready.WithLabelValues().Set(value)
 		for name := range services {
 			status.SetServingStatus(name, to)
 		}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
@@ -20,21 +22,25 @@ import (
 	"github.com/toolcrib/toolcrib/internal/reload"
 )
 
+const streamWorkers = 128
+
 // Flags are the settings that both services serve with.
 type Flags struct {
-	PrincipalsFile  string        `required:"" placeholder:"FILE" help:"YAML file of who may call, with which role. Read again when it changes."`
-	TLS             TLS           `embed:""`
-	ShutdownDelay   time.Duration `default:"0s" zero:"" help:"On SIGTERM, how long to keep serving while reporting not ready, for load balancers to notice."`
-	ShutdownTimeout time.Duration `default:"8s" help:"How long requests under way then get to finish."`
+	PrincipalsFile  string            `required:"" placeholder:"FILE" help:"YAML file of who may call, with which role. Read again when it changes."`
+	TLS             TLS               `embed:""`
+	ShutdownDelay   time.Duration     `default:"0s" zero:"" help:"On SIGTERM, how long to keep serving while reporting not ready, for load balancers to notice."`
+	ShutdownTimeout time.Duration     `default:"8s" help:"How long requests under way then get to finish."`
+	Telemetry       telemetry.Options `embed:"" group:"Telemetry"`
 }
 
 // Server is a gRPC listener that has yet to serve.
 type Server struct {
-	flags      Flags
-	listener   net.Listener
-	options    []grpc.ServerOption
-	principals *reload.Value[*auth.Principals]
-	sites      []*Site
+	flags       Flags
+	listener    net.Listener
+	options     []grpc.ServerOption
+	principals  *reload.Value[*auth.Principals]
+	sites       []*Site
+	flushTraces func()
 }
 
 // Service is what a Server serves.
@@ -50,7 +56,7 @@ type Service struct {
 
 // Listen checks the flags and takes the address, so that a bad setting stops
 // start-up before anything else is done.
-func Listen(ctx context.Context, address string, flags Flags) (*Server, error) {
+func Listen(ctx context.Context, name, address string, flags Flags) (*Server, error) {
 	s := &Server{flags: flags}
 	var err error
 	if s.principals, err = reload.File(flags.PrincipalsFile, auth.ParsePrincipals); err != nil {
@@ -66,11 +72,18 @@ func Listen(ctx context.Context, address string, flags Flags) (*Server, error) {
 	if s.listener, err = flags.TLS.Listen(ctx, "--listen", address); err != nil {
 		return nil, err
 	}
-	return s, nil
+	metrics, err := s.ListenHTTP(ctx, "--metrics-listen", flags.Telemetry.MetricsListen, ForPrograms)
+	if err != nil {
+		return nil, err
+	}
+	metrics.Handler = flags.Telemetry.Handler()
+	s.flushTraces, err = flags.Telemetry.Trace(ctx, name, Version())
+	return s, err
 }
 
 // Serve serves until ctx ends, then lets requests under way finish.
 func (s *Server) Serve(ctx context.Context, service Service) error {
+	defer s.flushTraces()
 	stopping, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	interceptors, err := intercept(stopping, auth.Guard{Principals: s.principals.Get, BotToken: service.BotToken})
@@ -80,6 +93,8 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 	server := grpc.NewServer(append(append(interceptors, s.options...),
 		grpc.MaxRecvMsgSize(service.MaxRequestBytes),
 		grpc.WaitForHandlers(true),
+		// A worker keeps the stack that it has grown.
+		grpc.NumStreamWorkers(streamWorkers),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)...)

@@ -2,10 +2,12 @@ package rig
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -23,8 +25,8 @@ import (
 // Process is one replica of a service. It keeps its address across restarts.
 type Process struct {
 	Address string
-	// URL is that of its HTTP listener.
-	URL string
+	// URL is that of its OAuth callback or its MCP endpoint.
+	URL, MetricsURL string
 	// Flags and Env may be changed for the next Start.
 	Flags, Env []string
 
@@ -53,9 +55,26 @@ func newProcess(t testing.TB, service string, flags, env []string) *Process {
 	return p
 }
 
-func (p *Process) listenHTTP(flag string) {
+func (p *Process) listenHTTP(flag string) (url string) {
 	address := FreeAddress(p.t)
-	p.URL, p.Flags = "http://"+address, append(p.Flags, flag, address)
+	p.Flags = append(p.Flags, flag, address)
+	return "http://" + address
+}
+
+func (p *Process) serveMetrics(wanted bool) {
+	if wanted {
+		p.MetricsURL = p.listenHTTP("--metrics-listen")
+		p.Flags = append(p.Flags, "--pprof")
+	}
+}
+
+// PeakMiB returns the most memory that the current run has had resident. It needs Linux.
+func (p *Process) PeakMiB() float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	require.NoError(p.t, err)
+	kib, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	require.NoError(p.t, err)
+	return kib / 1024
 }
 
 // Start starts the process and waits until it serves.

@@ -30,6 +30,8 @@ type Options struct {
 	Catalogs, Policies        int
 	CatalogFlags, PolicyFlags []string
 	CatalogEnv                []string
+	// Metrics gives each replica a MetricsURL.
+	Metrics bool
 	// NoPolicy runs the catalog alone.
 	NoPolicy bool
 	// Link puts a Link between the services.
@@ -70,7 +72,8 @@ func Start(t testing.TB, opts Options) *Stack {
 			"--database-url", s.CatalogDB.URL, "--principals-file", s.PrincipalsFile, "--sealing-key-file", s.KeyFile,
 			"--allow-loopback", "--allow-command", self(t),
 		}, opts.CatalogFlags), opts.CatalogEnv)
-		p.listenHTTP("--http-listen")
+		p.URL = p.listenHTTP("--http-listen")
+		p.serveMetrics(opts.Metrics)
 		p.launch()
 		s.Catalogs, addresses = append(s.Catalogs, p), append(addresses, p.Address)
 	}
@@ -87,7 +90,8 @@ func Start(t testing.TB, opts Options) *Stack {
 			"--database-url", s.PolicyDB.URL, "--principals-file", s.PrincipalsFile,
 			"--catalog", strings.Join(addresses, ","), "--catalog-token-file", WriteFile(t, PeerToken),
 		}, opts.PolicyFlags), nil)
-		p.listenHTTP("--mcp-listen")
+		p.URL = p.listenHTTP("--mcp-listen")
+		p.serveMetrics(opts.Metrics)
 		p.launch()
 		s.Policies = append(s.Policies, p)
 	}

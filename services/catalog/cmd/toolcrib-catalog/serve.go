@@ -45,7 +45,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if c.OAuth.RedirectURL, c.OAuth.ClientMetadataURL, err = c.Callback.URLs(c.Serving.TLS.Cert != ""); err != nil {
 		return err
 	}
-	server, err := serve.Listen(ctx, c.Listen, c.Serving)
+	server, err := serve.Listen(ctx, "toolcrib-catalog", c.Listen, c.Serving)
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,7 @@ func (s *peerService) ReadLists(req *catalogv1.ReadListsRequest, stream catalogv
 		}
 	}
 	uids := slices.Collect(maps.Keys(held))
-	servers, err := s.Store.ServersByUID(ctx, uids)
+	servers, err := s.listStates(ctx, uids)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (s *peerService) ReadLists(req *catalogv1.ReadListsRequest, stream catalogv
 	if req.GetMaxWait() != nil {
 		var started bool
 		if listed, started = s.Refresher.Freshen(ctx, servers, req.GetMaxWait().AsDuration()); started {
-			if servers, err = s.Store.ServersByUID(ctx, uids); err != nil {
+			if servers, err = s.listStates(ctx, uids); err != nil {
 				return err
 			}
 		}
@@ -105,6 +105,20 @@ func (s *peerService) ReadLists(req *catalogv1.ReadListsRequest, stream catalogv
 		}
 	}
 	return nil
+}
+
+// listStates returns servers with only what Status and Freshen read.
+func (p Parts) listStates(ctx context.Context, uids []uuid.UUID) ([]store.Server, error) {
+	rows, err := p.Store.ListStates(ctx, uids)
+	servers := make([]store.Server, len(rows))
+	for i, r := range rows {
+		servers[i] = store.Server{
+			UID: r.UID, ID: r.ID, Disabled: r.Disabled, ListVersion: r.ListVersion, Marked: r.Marked, Expired: r.Expired,
+			BackingOff: r.BackingOff, RetryAt: r.RetryAt, Attempts: r.Attempts, Marks: r.Marks, Failure: r.Failure,
+			FailureMessage: r.FailureMessage, Warnings: r.Warnings, LastAttemptAt: r.LastAttemptAt, LastSuccessAt: r.LastSuccessAt,
+		}
+	}
+	return servers, err
 }
 
 func readTools(ctx context.Context, q *store.Queries, server store.Server, after string, limit int32) ([]*catalogv1.Tool, error) {

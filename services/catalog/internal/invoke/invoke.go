@@ -45,14 +45,14 @@ func New(db *store.Store, refresher *refresh.Refresher, vault *credential.Vault,
 }
 
 func (i *Invoker) readFacts(ctx context.Context, tools []tool) ([]*store.CallFactsRow, error) {
-	uids, names := make([]uuid.UUID, len(tools)), make([]string, len(tools))
+	uids, names, places := make([]uuid.UUID, len(tools)), make([]string, len(tools)), make([]int32, len(tools))
 	for n, t := range tools {
-		uids[n], names[n] = t.server, t.name
+		uids[n], names[n], places[n] = t.server, t.name, int32(n)
 	}
-	rows, err := i.store.CallFacts(ctx, uids, names)
+	rows, err := i.store.CallFacts(ctx, uids, names, places)
 	facts := make([]*store.CallFactsRow, len(tools))
 	for n := range rows {
-		facts[rows[n].Place-1] = &rows[n]
+		facts[rows[n].Place] = &rows[n]
 	}
 	return facts, err
 }

@@ -27,6 +27,7 @@ func (r *Refresher) Run(ctx context.Context) {
 	var queues sync.WaitGroup
 	queues.Go(func() { r.serveDue(ctx, false, max(1, cap(r.slots)/2)) })
 	queues.Go(func() { r.serveDue(ctx, true, cap(r.unresponsiveSlots)) })
+	loop.Every(ctx, surveyInterval, "counting servers", r.survey)
 	queues.Wait()
 }
 

@@ -50,6 +50,7 @@ func (r *Refresher) commit(l lease, found outcome) error {
 			return r.recordFailure(ctx, q, s, failure)
 		}
 
+		refreshes.WithLabelValues(label("")).Inc()
 		if err := q.RecordSuccess(ctx, r.success(s, found)); err != nil || found.list.Version == s.ListVersion {
 			return err
 		}
@@ -61,6 +62,7 @@ func (r *Refresher) recordFailure(ctx context.Context, q *store.Queries, s store
 	if f.Message != s.FailureMessage {
 		slog.WarnContext(ctx, "cannot list a server", "server", s.ID, "failure", f.Kind.String(), "cause", f.Message)
 	}
+	refreshes.WithLabelValues(label(f.Kind.String())).Inc()
 	delay := min(minRetryDelay<<min(s.FailureStreak, 20), r.opts.MaxRetryDelay)
 	return q.RecordFailure(ctx, store.RecordFailureParams{UID: s.UID, Failure: f.Kind.String(), Message: f.Message, RetryIn: jitter(delay)})
 }

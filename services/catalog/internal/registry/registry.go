@@ -155,7 +155,7 @@ func (r *Registry) Delete(ctx context.Context, actor store.Actor, uid uuid.UUID,
 
 // Versions returns the settings version of each of the servers that exists.
 func (r *Registry) Versions(ctx context.Context, uids []uuid.UUID) (map[uuid.UUID]int64, error) {
-	rows, err := r.Store.ResolveServers(ctx, nil, uids, false)
+	rows, err := r.Store.SettingsVersions(ctx, uids)
 	versions := make(map[uuid.UUID]int64, len(rows))
 	for _, row := range rows {
 		versions[row.UID] = row.SettingsVersion

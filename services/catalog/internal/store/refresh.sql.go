@@ -176,6 +176,46 @@ func (q *Queries) RequestRefresh(ctx context.Context, principal string, tokenID 
 	return i, err
 }
 
+const survey = `-- name: Survey :many
+SELECT failure, count(*) AS servers,
+    extract(epoch FROM now() - min(coalesce(last_success_at, created_at)))::float8 AS age,
+    coalesce(extract(epoch FROM now() - min(due_at)), 0)::float8 AS overdue
+FROM servers WHERE NOT disabled GROUP BY failure
+`
+
+type SurveyRow struct {
+	Failure string
+	Servers int64
+	Age     float64
+	Overdue float64
+}
+
+// In seconds: the age of the oldest list, and how long the background is behind.
+func (q *Queries) Survey(ctx context.Context) ([]SurveyRow, error) {
+	rows, err := q.db.Query(ctx, survey)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SurveyRow
+	for rows.Next() {
+		var i SurveyRow
+		if err := rows.Scan(
+			&i.Failure,
+			&i.Servers,
+			&i.Age,
+			&i.Overdue,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
 const takeLease = `-- name: TakeLease :one
 UPDATE servers
 SET lease_token = $1::uuid, lease_expires_at = now() + $2::interval

@@ -7,9 +7,9 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/google/uuid"
-	"time"
 )
 
 const advanceSettings = `-- name: AdvanceSettings :exec
@@ -73,6 +73,67 @@ func (q *Queries) InsertServer(ctx context.Context, arg InsertServerParams) erro
 		arg.PerUser,
 	)
 	return err
+}
+
+const listStates = `-- name: ListStates :many
+SELECT uid, id, disabled, list_version, marked, expired, backing_off, retry_at, attempts, marks,
+    failure, failure_message, warnings, last_attempt_at, last_success_at
+FROM server_states WHERE uid = ANY ((SELECT $1::uuid[])::uuid[])
+`
+
+type ListStatesRow struct {
+	UID            uuid.UUID
+	ID             string
+	Disabled       bool
+	ListVersion    string
+	Marked         bool
+	Expired        bool
+	BackingOff     bool
+	RetryAt        *time.Time
+	Attempts       int64
+	Marks          int64
+	Failure        string
+	FailureMessage string
+	Warnings       []string
+	LastAttemptAt  *time.Time
+	LastSuccessAt  *time.Time
+}
+
+// Only what a reader of lists needs, since policy asks for every Check.
+func (q *Queries) ListStates(ctx context.Context, uids []uuid.UUID) ([]ListStatesRow, error) {
+	rows, err := q.db.Query(ctx, listStates, uids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ListStatesRow
+	for rows.Next() {
+		var i ListStatesRow
+		if err := rows.Scan(
+			&i.UID,
+			&i.ID,
+			&i.Disabled,
+			&i.ListVersion,
+			&i.Marked,
+			&i.Expired,
+			&i.BackingOff,
+			&i.RetryAt,
+			&i.Attempts,
+			&i.Marks,
+			&i.Failure,
+			&i.FailureMessage,
+			&i.Warnings,
+			&i.LastAttemptAt,
+			&i.LastSuccessAt,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const lockServer = `-- name: LockServer :one
@@ -186,15 +247,14 @@ func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error)
 }
 
 const resolveServers = `-- name: ResolveServers :many
-SELECT uid, id, settings_version FROM servers
+SELECT uid, id FROM servers
 WHERE id = ANY ($1::text[]) OR uid = ANY ($2::uuid[]) OR $3::boolean
 ORDER BY id
 `
 
 type ResolveServersRow struct {
-	UID             uuid.UUID
-	ID              string
-	SettingsVersion int64
+	UID uuid.UUID
+	ID  string
 }
 
 func (q *Queries) ResolveServers(ctx context.Context, ids []string, uids []uuid.UUID, everything bool) ([]ResolveServersRow, error) {
@@ -206,7 +266,7 @@ func (q *Queries) ResolveServers(ctx context.Context, ids []string, uids []uuid.
 	var items []ResolveServersRow
 	for rows.Next() {
 		var i ResolveServersRow
-		if err := rows.Scan(&i.UID, &i.ID, &i.SettingsVersion); err != nil {
+		if err := rows.Scan(&i.UID, &i.ID); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -524,6 +584,35 @@ func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server,
 			&i.BackingOff,
 			&i.Leased,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const settingsVersions = `-- name: SettingsVersions :many
+SELECT uid, settings_version FROM servers WHERE uid = ANY ((SELECT $1::uuid[])::uuid[])
+`
+
+type SettingsVersionsRow struct {
+	UID             uuid.UUID
+	SettingsVersion int64
+}
+
+func (q *Queries) SettingsVersions(ctx context.Context, uids []uuid.UUID) ([]SettingsVersionsRow, error) {
+	rows, err := q.db.Query(ctx, settingsVersions, uids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []SettingsVersionsRow
+	for rows.Next() {
+		var i SettingsVersionsRow
+		if err := rows.Scan(&i.UID, &i.SettingsVersion); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

@@ -20,9 +20,9 @@ SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disable
     coalesce(t.digest, '')::text AS digest,
     (CASE WHEN t.header_params THEN t.input_schema ELSE '' END)::text AS header_schema
 FROM (
-    SELECT unnest((SELECT $1::uuid[])) AS uid, unnest((SELECT $2::text[])) AS name, generate_subscripts((SELECT $1::uuid[]), 1) AS place
+    SELECT unnest((SELECT $1::uuid[])) AS uid, unnest((SELECT $2::text[])) AS name, unnest((SELECT $3::int[])) AS place
 ) q
-JOIN server_states s ON s.uid = q.uid
+JOIN LATERAL (SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states v WHERE v.uid = q.uid OFFSET 0) s ON true
 LEFT JOIN tools t ON t.server_uid = q.uid AND t.name = q.name
 `
 
@@ -43,11 +43,11 @@ type CallFactsRow struct {
 	HeaderSchema    string
 }
 
-// What each of several calls needs. place counts from 1.
+// What each of several calls needs.
 // The sub-selects hide the batch size from the planner, which would otherwise
-// plan again for every batch.
-func (q *Queries) CallFacts(ctx context.Context, uids []uuid.UUID, names []string) ([]CallFactsRow, error) {
-	rows, err := q.db.Query(ctx, callFacts, uids, names)
+// plan again for every batch. OFFSET 0 makes a join a lookup, and never a scan.
+func (q *Queries) CallFacts(ctx context.Context, uids []uuid.UUID, names []string, places []int32) ([]CallFactsRow, error) {
+	rows, err := q.db.Query(ctx, callFacts, uids, names, places)
 	if err != nil {
 		return nil, err
 	}

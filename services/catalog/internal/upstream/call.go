@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolcrib/toolcrib/internal/clean"
@@ -43,7 +45,13 @@ func (p *Pool) Call(ctx context.Context, server Server, call Call) (string, erro
 		unknown bool
 	)
 	err := p.use(ctx, server, func(e *entry) *Failure {
+		ctx, endSpan := telemetry.Call(ctx, "tools/call "+call.Name)
 		raw, f := e.session.call(ctx, call, p.opts)
+		if f != nil {
+			endSpan(f.Kind.String())
+		} else {
+			endSpan("")
+		}
 		switch {
 		case f == nil:
 			out, unknown = interpret(raw, call.Name)
@@ -77,7 +85,7 @@ func (s *session) call(ctx context.Context, call Call, limits Options) (jsonv.Va
 
 	x := &exchange{
 		method: mcp.MethodToolsCall, params: params{Name: call.Name, Arguments: call.Arguments},
-		stateless: s.negotiated.Stateless(), limit: int(limits.MaxResultBytes),
+		stateless: s.negotiated.Stateless(), limit: int(limits.MaxResultBytes), traceparent: telemetry.Parent(ctx),
 		tooLarge: &Failure{Kind: failTooLarge, Message: "its result is larger than " + limits.MaxResultBytes.String() + " (--max-result-bytes)"},
 		progress: func(report Progress) {
 			watchdog.Reset(min(timeout, limits.MaxCallTime-time.Since(started)))

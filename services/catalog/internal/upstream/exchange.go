@@ -23,6 +23,7 @@ type params struct {
 }
 
 type meta struct {
+	Traceparent   string      `json:"traceparent,omitempty"`
 	ProgressToken int64       `json:"progressToken,omitempty"`
 	Revision      string      `json:"io.modelcontextprotocol/protocolVersion,omitempty"`
 	ClientInfo    *clientInfo `json:"io.modelcontextprotocol/clientInfo,omitempty"`
@@ -40,7 +41,9 @@ type exchange struct {
 	limit    int
 	tooLarge *Failure
 	progress func(Progress)
-	log      func(params []byte)
+	// traceparent is set only with progress.
+	traceparent string
+	log         func(params []byte)
 
 	ctx    context.Context
 	cancel context.CancelCauseFunc

@@ -8,6 +8,8 @@ import (
 	"net/http/httptrace"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+
 	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
 )
@@ -118,6 +120,9 @@ func (w *wire) send(ctx context.Context, req *http.Request, x *exchange) (*http.
 		if _, ours := req.Header[name]; !ours {
 			req.Header[name] = values
 		}
+	}
+	if x != nil && x.traceparent != "" {
+		req.Header.Set(telemetry.ParentKey, x.traceparent)
 	}
 	if token := w.secrets.bearer(); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
@@ -26,28 +28,34 @@ type Pool struct {
 	// open counts what is not closed yet, retired entries included.
 	open    map[kind]int
 	crashes map[Key]crash
-	// transports are shared by all the sessions of one Key{UID, Version}.
-	transports map[Key]*egress.Transport
+	// transports are shared by all the sessions with the same TLS settings.
+	transports map[egress.TLS]*egress.Transport
 }
 
-type kind int
+var openSessions = telemetry.Gauge("sessions", "Open MCP sessions, by kind: http or stdio.", "kind")
+
+type kind string
 
 const (
-	httpSession kind = iota
-	stdioProcess
+	httpSession  kind = "http"
+	stdioProcess kind = "stdio"
 )
 
 type entry struct {
 	key     Key
 	kind    kind
 	secrets *secrets
+	tls     egress.TLS
 	// ready is closed once session or failure is set.
 	ready   chan struct{}
 	session *session
 	failure *Failure
 
-	users    int
-	lastUsed time.Time
+	// An anonymous session is one that its server cannot tell from any other, so
+	// all owners can share it.
+	anonymous bool
+	users     int
+	lastUsed  time.Time
 	// A retired entry takes no new users, and closes when the last one leaves.
 	retired bool
 }
@@ -57,7 +65,7 @@ type entry struct {
 func NewPool(opts Options, network egress.Network, listChanged func(server uuid.UUID)) *Pool {
 	p := &Pool{
 		opts: opts, network: network, listChanged: listChanged,
-		entries: map[Key]*entry{}, open: map[kind]int{}, crashes: map[Key]crash{}, transports: map[Key]*egress.Transport{},
+		entries: map[Key]*entry{}, open: map[kind]int{}, crashes: map[Key]crash{}, transports: map[egress.TLS]*egress.Transport{},
 	}
 	p.life, p.stop = context.WithCancel(context.Background())
 	return p
@@ -98,6 +106,9 @@ func (p *Pool) acquire(server Server) (*entry, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e := p.entries[server.Key]
+	if shared := p.entries[server.shared()]; e == nil && shared != nil && shared.anonymous && !shared.dead() {
+		e = shared
+	}
 	if e != nil && e.dead() {
 		p.retire(e)
 		e = nil
@@ -139,8 +150,8 @@ func (p *Pool) add(server Server) (*entry, error) {
 	d := &dialer{opts: p.opts, target: target, secrets: hidden, listChanged: func() { p.listChanged(server.UID) }}
 	e := &entry{key: server.Key, kind: stdioProcess, secrets: hidden, ready: make(chan struct{}), users: 1}
 	if target.HTTP != nil {
-		e.kind = httpSession
-		if d.http, err = p.transport(server.Key, target.HTTP); err != nil {
+		e.kind, e.tls = httpSession, target.HTTP.TLS
+		if d.http, err = p.transport(e.tls); err != nil {
 			return nil, fail(failTLS, "TLS: %v", err)
 		}
 	}
@@ -148,7 +159,7 @@ func (p *Pool) add(server Server) (*entry, error) {
 		return nil, err
 	}
 	p.entries[e.key] = e
-	p.open[e.kind]++
+	p.count(e.kind, 1)
 
 	p.closing.Go(func() {
 		ctx, cancel := context.WithTimeoutCause(p.life, p.opts.HandshakeTimeout,
@@ -159,22 +170,40 @@ func (p *Pool) add(server Server) (*entry, error) {
 			// Whatever became of the handshake, no tool was called.
 			e.failure = &Failure{Kind: f.Kind, Message: f.Message, Challenge: f.Challenge, status: f.status}
 		}
+		if f == nil && s.anonymous() {
+			p.share(e)
+		}
 		close(e.ready)
 		p.release(e, false)
 	})
 	return e, nil
 }
 
-func (p *Pool) transport(key Key, target *HTTP) (*egress.Transport, error) {
-	key = Key{UID: key.UID, Version: key.Version}
-	if t, ok := p.transports[key]; ok {
+// share lets later owners use an anonymous session, in place of opening their own.
+func (p *Pool) share(e *entry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e.anonymous = true; !e.retired && p.entries[e.key.shared()] == nil {
+		delete(p.entries, e.key)
+		e.key = e.key.shared()
+		p.entries[e.key] = e
+	}
+}
+
+func (p *Pool) transport(settings egress.TLS) (*egress.Transport, error) {
+	if t, ok := p.transports[settings]; ok {
 		return t, nil
 	}
-	t, err := p.network.Transport(target.TLS)
+	t, err := p.network.Transport(settings)
 	if err == nil {
-		p.transports[key] = t
+		p.transports[settings] = t
 	}
 	return t, err
+}
+
+func (p *Pool) count(k kind, delta int) {
+	p.open[k] += delta
+	openSessions.WithLabelValues(string(k)).Set(float64(p.open[k]))
 }
 
 func (p *Pool) makeRoom(k kind) error {
@@ -208,7 +237,7 @@ func (p *Pool) retire(e *entry) {
 		}
 	}
 	if e.users == 0 {
-		p.open[e.kind]--
+		p.count(e.kind, -1)
 		if e.session != nil {
 			p.closing.Go(e.session.close)
 		}

@@ -109,7 +109,7 @@ func (s *session) prepare(id int64, x *exchange) {
 		x.params.Meta = &meta{}
 	}
 	if x.progress != nil {
-		x.params.Meta.ProgressToken = id
+		x.params.Meta.ProgressToken, x.params.Meta.Traceparent = id, x.traceparent
 	}
 	if !x.stateless {
 		return
@@ -184,6 +184,9 @@ func (s *session) exchange(id int64) *exchange {
 	defer s.mu.Unlock()
 	return s.pending[id]
 }
+
+// anonymous reports whether its requests carry nothing that names it.
+func (s *session) anonymous() bool { return s.overHTTP && s.transport.GetSessionId() == "" }
 
 func (s *session) isStdio() bool {
 	_, ok := s.transport.(*transport.Stdio)

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
 )
 
 const (
@@ -93,20 +95,16 @@ func (p *Pool) SweepCredentials(ctx context.Context, existing func(context.Conte
 func (p *Pool) retireIf(unwanted func(*entry) bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	inUse := map[Key]bool{}
-	for key, e := range p.entries {
+	inUse := map[egress.TLS]bool{}
+	for _, e := range p.entries {
 		if unwanted(e) {
 			p.retire(e)
 		} else {
-			inUse[Key{UID: key.UID, Version: key.Version}] = true
+			inUse[e.tls] = true
 		}
 	}
 	// A dropped transport's connections close as they time out.
-	for key := range p.transports {
-		if !inUse[key] {
-			delete(p.transports, key)
-		}
-	}
+	maps.DeleteFunc(p.transports, func(settings egress.TLS, _ *egress.Transport) bool { return !inUse[settings] })
 	maps.DeleteFunc(p.crashes, func(_ Key, c crash) bool { return time.Since(c.at) > crashMemory })
 }
 

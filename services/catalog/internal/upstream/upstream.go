@@ -60,6 +60,11 @@ type Key struct {
 	Credential uuid.UUID
 }
 
+func (k Key) shared() Key {
+	k.Owner = ""
+	return k
+}
+
 // Target is a server's address and secrets, in the clear.
 type Target struct {
 	ID    string

@@ -20,7 +20,9 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
 	"github.com/toolcrib/toolcrib/services/policy/internal/removal"
 	"github.com/toolcrib/toolcrib/services/policy/internal/review"
+	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
 	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 )
 
@@ -33,6 +35,7 @@ type serveCommand struct {
 	Defaults       store.Defaults    `embed:"" group:"Decisions"`
 	Calls          call.Options      `embed:"" group:"Decisions"`
 	MCP            mcpserver.Options `embed:"" group:"MCP endpoint"`
+	Room           slots.Options     `embed:"" group:"Serving"`
 	Configs        apply.Options     `embed:"" group:"Decisions"`
 }
 
@@ -49,7 +52,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	server, err := serve.Listen(ctx, c.Listen, c.Serving)
+	server, err := serve.Listen(ctx, "toolcrib-policy", c.Listen, c.Serving)
 	if err != nil {
 		return err
 	}
@@ -66,7 +69,8 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer parts.Trail.Flush()
 	maxRequestBytes := int(max(c.Calls.MaxArgumentsBytes, c.Configs.MaxConfigBytes)) + requestSlack
 	site.Handler = (&mcpserver.Endpoint{
-		Options: c.MCP, Tokens: parts.Tokens, Decider: parts.Decider, Caller: parts.Caller, Hub: parts.Hub, MaxRequestBytes: maxRequestBytes,
+		Options: c.MCP, Tokens: parts.Tokens, Decider: parts.Decider, Shelf: parts.Shelf, Caller: parts.Caller,
+		Hub: parts.Hub, MaxRequestBytes: maxRequestBytes,
 	}).Handler()
 
 	var background sync.WaitGroup
@@ -86,11 +90,13 @@ func (c *serveCommand) assemble(db *store.Store, client *catalog.Client) api.Par
 	trail, decider := audit.NewTrail(db), decide.New(db, client, c.Defaults)
 	grants := &grant.Grants{Store: db, Catalog: client, Trail: trail, Defaults: c.Defaults}
 	remover := &removal.Remover{Store: db, Catalog: client, Defaults: c.Defaults}
+	room := slots.New(c.Room)
 	return api.Parts{
 		Grants: grants, Remover: remover,
 		Applier: &apply.Applier{Options: c.Configs, Store: db, Catalog: client, Grants: grants, Remover: remover, Defaults: c.Defaults},
-		Store:   db, Trail: trail, Decider: decider, Tokens: holder.NewTokens(db), Ranker: rank.New(), Hub: watch.NewHub(db, decider),
+		Store:   db, Trail: trail, Decider: decider, Tokens: holder.NewTokens(db), Hub: watch.NewHub(db, decider),
 		Desk:   &review.Desk{Store: db, Catalog: client, Defaults: c.Defaults},
-		Caller: &call.Caller{Options: c.Calls, Store: db, Catalog: client, Decider: decider, Trail: trail},
+		Caller: &call.Caller{Options: c.Calls, Store: db, Catalog: client, Decider: decider, Trail: trail, Slots: room},
+		Shelf:  &toolset.Shelf{Decider: decider, Ranker: rank.New(), Slots: room},
 	}
 }

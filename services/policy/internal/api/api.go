@@ -11,10 +11,10 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
-	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
 	"github.com/toolcrib/toolcrib/services/policy/internal/removal"
 	"github.com/toolcrib/toolcrib/services/policy/internal/review"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
 	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 )
 
@@ -29,7 +29,7 @@ type Parts struct {
 	Decider *decide.Decider
 	Caller  *call.Caller
 	Applier *apply.Applier
-	Ranker  *rank.Ranker
+	Shelf   *toolset.Shelf
 	Hub     *watch.Hub
 }
 

@@ -6,8 +6,8 @@ import (
 
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
-	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
 	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
@@ -18,11 +18,11 @@ import (
 )
 
 func (s *runtimeService) ListTools(ctx context.Context, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, error) {
-	return toolset.List(ctx, s.Decider, req)
+	return s.Shelf.List(ctx, req)
 }
 
 func (s *runtimeService) SearchTools(ctx context.Context, req *policyv1.SearchToolsRequest) (*policyv1.SearchToolsResponse, error) {
-	return toolset.Search(ctx, s.Decider, s.Ranker, req)
+	return s.Shelf.Search(ctx, req)
 }
 
 func (s *runtimeService) WatchTools(req *policyv1.WatchToolsRequest, stream policyv1.RuntimeService_WatchToolsServer) error {
@@ -56,11 +56,18 @@ func (s *runtimeService) WatchTools(req *policyv1.WatchToolsRequest, stream poli
 
 func (s *runtimeService) Check(ctx context.Context, req *policyv1.CheckRequest) (*policyv1.CheckResponse, error) {
 	subject, err := call.Subject(ctx, req.GetBotId(), req.GetUserId())
-	if err == nil && req.GetArgumentsJson() != "" {
-		err = s.Caller.CheckArguments(req.GetArgumentsJson())
-	}
 	if err != nil {
 		return nil, err
+	}
+	release, err := s.Caller.Slots.Take(subject.BotID, "", slots.Call+len(req.GetArgumentsJson())/slots.BytesPerSlot)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if req.GetArgumentsJson() != "" {
+		if err := s.Caller.CheckArguments(req.GetArgumentsJson()); err != nil {
+			return nil, err
+		}
 	}
 	decision, err := s.Decider.Decide(ctx, decide.Question{
 		Subject: subject, Kind: grant.Kind(req.GetKind()), Ref: req.GetRef(), Arguments: req.GetArgumentsJson(),

@@ -10,7 +10,12 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"strings"
 	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 
 	"github.com/google/uuid"
 
@@ -23,6 +28,7 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
+	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
@@ -39,6 +45,11 @@ const (
 	releaseTimeout      = 5 * time.Second
 )
 
+var (
+	calls    = telemetry.Counter("calls_total", "Calls that were allowed, by outcome.", "outcome")
+	refusals = telemetry.Counter("refusals_total", "Calls that were refused, by reason.", "reason")
+)
+
 // Caller calls tools for bots.
 type Caller struct {
 	Options
@@ -46,6 +57,7 @@ type Caller struct {
 	Catalog *catalog.Client
 	Decider *decide.Decider
 	Trail   *audit.Trail
+	Slots   *slots.Pool
 }
 
 // Notify gets what a server says in the course of a call.
@@ -65,10 +77,19 @@ type attempt struct {
 func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest, notify Notify) (*policyv1.CallToolResponse, error) {
 	a := attempt{notify: notify, id: newCallID(), req: req}
 	var err error
-	if a.subject, err = Subject(ctx, req.GetBotId(), req.GetUserId()); err == nil {
-		a.arguments, err = c.arguments(req)
+	if a.subject, err = Subject(ctx, req.GetBotId(), req.GetUserId()); err != nil {
+		return nil, c.refuse(ctx, a, err)
 	}
+	// Either form of a tool's name starts with its server's id.
+	server, _, _ := strings.Cut(strings.Replace(req.GetTool(), "_", "/", 1), "/")
+	release, err := c.Slots.Take(a.subject.BotID, server, slots.Call+proto.Size(req)/slots.BytesPerSlot)
 	if err != nil {
+		// Auditing these would add to the load.
+		refusals.WithLabelValues(string(apierr.Overloaded)).Inc()
+		return nil, err
+	}
+	defer release()
+	if a.arguments, err = c.arguments(req); err != nil {
 		return nil, c.refuse(ctx, a, err)
 	}
 	for try := 1; ; try++ {
@@ -95,6 +116,8 @@ func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest, notify
 func newCallID() string { return uuid.Must(uuid.NewV7()).String() }
 
 func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse, error) {
+	telemetry.Note(ctx, "call_id", a.id)
+	telemetry.Note(ctx, "bot_id", a.subject.BotID)
 	requestKey := a.requestKey()
 	written, err := c.Trail.Commit(ctx, c.withArguments(a, a.event(audit.CallStarted)), requestKey)
 	if err != nil {
@@ -115,7 +138,10 @@ func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse
 		ArgumentsJson: a.arguments, BotUid: a.decision.BotUID.String(), UserId: a.subject.User,
 	}, a.notify)
 	finished := a.event(audit.CallFinished)
-	defer c.Trail.Later(ctx, finished)
+	defer func() {
+		calls.WithLabelValues(finished.GetOutcome()).Inc()
+		c.Trail.Later(ctx, finished)
+	}()
 	if failure := apierr.As(err); failure != nil {
 		finished.Reason, finished.Message, finished.Outcome = string(failure.Reason), failure.Message, outcomeOf(failure.Reason)
 		if finished.GetOutcome() == audit.OutcomeNotRun {
@@ -170,6 +196,7 @@ func (c *Caller) refuse(ctx context.Context, a attempt, err error) error {
 	if refusal == nil {
 		return err
 	}
+	refusals.WithLabelValues(string(refusal.Reason)).Inc()
 	e := c.withArguments(a, a.event(audit.CallRefused))
 	e.Reason, e.Message = string(refusal.Reason), refusal.Message
 	c.Trail.Refusal(ctx, e)

@@ -2,7 +2,10 @@ package catalog
 
 import (
 	"math"
+	"strings"
 	"sync"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -46,7 +49,7 @@ func (c *cache) put(uid uuid.UUID, list *List) {
 		c.lists.Remove(uid)
 		entry.bytes = overhead
 		for _, tool := range list.Tools {
-			entry.bytes += proto.Size(tool) + overhead
+			entry.bytes += proto.Size(tool) - len(tool.GetDescription()) - len(tool.GetInputSchemaJson()) + overhead
 		}
 		c.room -= entry.bytes
 	}
@@ -56,6 +59,19 @@ func (c *cache) put(uid uuid.UUID, list *List) {
 	for c.room < 0 && c.lists.Len() > 1 {
 		c.lists.RemoveOldest()
 	}
+}
+
+// compact has the description and schema share the memory of the definition,
+// which nearly always holds them as they are.
+func compact(tools []*catalogv1.Tool) []*catalogv1.Tool {
+	for _, tool := range tools {
+		for _, part := range []*string{&tool.Description, &tool.InputSchemaJson} {
+			if at := strings.Index(tool.GetDefinitionJson(), *part); at >= 0 {
+				*part = tool.GetDefinitionJson()[at : at+len(*part)]
+			}
+		}
+	}
+	return tools
 }
 
 func (c *cache) drop(uid uuid.UUID) {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	_ "google.golang.org/grpc/balancer/ringhash" // Named in serviceConfig.
@@ -75,6 +77,7 @@ func dial(opts Options) (*grpc.ClientConn, error) {
 			MinConnectTimeout: 3 * time.Second,
 		}),
 	}
+	options = append(options, grpc.WithPerRPCCredentials(traceHeader{}))
 	if opts.TokenFile != "" {
 		token, err := reload.File(opts.TokenFile, parseToken)
 		if err != nil {
@@ -93,6 +96,18 @@ func dial(opts Options) (*grpc.ClientConn, error) {
 	}
 	return grpc.NewClient(target, options...)
 }
+
+// traceHeader carries a request's trace on to the catalog.
+type traceHeader struct{}
+
+func (traceHeader) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	if parent := telemetry.Parent(ctx); parent != "" {
+		return map[string]string{telemetry.ParentKey: parent}, nil
+	}
+	return nil, nil
+}
+
+func (traceHeader) RequireTransportSecurity() bool { return false }
 
 func parseToken(data []byte) (string, error) {
 	token := strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))

@@ -118,7 +118,7 @@ func (c *Client) read(ctx context.Context, uids []uuid.UUID, maxWait *durationpb
 		if err != nil {
 			return nil, err
 		}
-		list := &List{Server: msg.GetServer(), Version: msg.GetListVersion(), Tools: msg.GetTools()}
+		list := &List{Server: msg.GetServer(), Version: msg.GetListVersion(), Tools: compact(msg.GetTools())}
 		if old := held[uid]; old != nil && old.Version == list.Version {
 			list.Tools = old.Tools
 		}

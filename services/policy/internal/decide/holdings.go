@@ -34,21 +34,29 @@ type toolKey struct {
 	name   string
 }
 
-// readHoldings reads the grants that pass a filter, and the restrictions on
-// their servers and on any others given.
-func readHoldings(ctx context.Context, q *store.Queries, filter store.HeldGrantsParams, others ...uuid.UUID) (*holdings, error) {
-	h := &holdings{
+func newHoldings() *holdings {
+	return &holdings{
 		byBot: map[uuid.UUID][]store.HeldGrant{}, byRef: map[grantKey][]store.HeldGrant{},
 		servers: map[uuid.UUID]store.Server{}, blocked: map[toolKey]bool{}, approvals: map[toolKey]string{},
 	}
+}
+
+func (h *holdings) add(g store.HeldGrant) {
+	key := grantKey{g.HolderUID, g.ServerUID.UUID, g.Kind, g.Ref}
+	h.byBot[g.HolderUID], h.byRef[key] = append(h.byBot[g.HolderUID], g), append(h.byRef[key], g)
+}
+
+// readHoldings reads the grants that pass a filter, and the restrictions on
+// their servers and on any others given.
+func readHoldings(ctx context.Context, q *store.Queries, filter store.HeldGrantsParams, others ...uuid.UUID) (*holdings, error) {
+	h := newHoldings()
 	grants, err := q.HeldGrants(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
 	uids := map[uuid.UUID]bool{}
 	for _, g := range grants {
-		key := grantKey{g.HolderUID, g.ServerUID.UUID, g.Kind, g.Ref}
-		h.byBot[g.HolderUID], h.byRef[key] = append(h.byBot[g.HolderUID], g), append(h.byRef[key], g)
+		h.add(g)
 		uids[g.ServerUID.UUID] = true
 	}
 	if h.now, err = q.Now(ctx); err != nil {
@@ -113,10 +121,13 @@ func (h *holdings) toolCase(bot store.Holder, uid uuid.UUID, list *catalog.List,
 		grants = slices.Concat(grants, h.byRef[grantKey{bot.UID, uid, store.KindMCP, ref.All().String()}])
 	}
 	c := h.newCase(bot, grants)
-	c.Server, c.Tool = list.Server, list.Tool(name)
-	server, tool := h.servers[uid], toolKey{uid, name}
-	c.Restrictions = Restrictions{server.Quarantined, h.blocked[tool], server.Review, h.approvals[tool]}
+	c.Server, c.Tool, c.Restrictions = list.Server, list.Tool(name), h.restrictions(uid, name)
 	return c, grants
+}
+
+func (h *holdings) restrictions(uid uuid.UUID, name string) Restrictions {
+	server, tool := h.servers[uid], toolKey{uid, name}
+	return Restrictions{server.Quarantined, h.blocked[tool], server.Review, h.approvals[tool]}
 }
 
 func (h *holdings) newCase(bot store.Holder, grants []store.HeldGrant) Case {

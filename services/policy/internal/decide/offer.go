@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"bufio"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -35,14 +36,16 @@ type Offers []Offer
 
 // Etag stands for the tools and their definitions.
 func (offers Offers) Etag() string {
-	var text []byte
+	hash := sha256.New()
+	text := bufio.NewWriter(hash)
 	for _, offer := range offers {
 		for _, tool := range offer.Tools {
-			text = append(append(text, tool.GetServerId()...), tool.GetDigest()...)
+			_, _ = text.WriteString(tool.GetServerId()) // A hash never fails.
+			_, _ = text.WriteString(tool.GetDigest())
 		}
 	}
-	sum := sha256.Sum256(text)
-	return hex.EncodeToString(sum[:16])
+	_ = text.Flush()
+	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
 
 // Offers returns a bot's tools. With a maxWait, stale servers are refreshed first.
@@ -62,7 +65,7 @@ type Answer struct {
 
 // OffersFor is Offers for many, in one read of each service.
 func (d *Decider) OffersFor(ctx context.Context, subjects []Subject, maxWait *time.Duration) ([]Answer, error) {
-	bots, h, err := d.toolGrants(ctx, subjects, "")
+	bots, h, err := d.toolGrants(ctx, subjects)
 	if err != nil {
 		return nil, err
 	}
@@ -100,9 +103,16 @@ func (h *holdings) offers(bot store.Holder, user string, lists catalog.Lists) (o
 		offer := Offer{List: list, Timed: slices.ContainsFunc(grants, func(g store.HeldGrant) bool {
 			return strings.Contains(g.Condition+g.ProfileCondition, "now")
 		})}
-		for _, tool := range covered(list, grants) {
-			c, _ := h.toolCase(bot, uid, list, tool.GetName())
-			c.User = user
+		// Most tools are held only through the wildcard, and have its grants.
+		wildcard, _ := h.toolCase(bot, uid, list, toolref.Wildcard)
+		tools := covered(list, grants)
+		offer.Tools = make([]*catalogv1.Tool, 0, len(tools))
+		for _, tool := range tools {
+			c := wildcard
+			if len(h.byRef[grantKey{bot.UID, uid, store.KindMCP, tool.GetRef()}]) > 0 {
+				c, _ = h.toolCase(bot, uid, list, tool.GetName())
+			}
+			c.User, c.Tool, c.Restrictions = user, tool, h.restrictions(uid, tool.GetName())
 			// Only arguments can make it fail, and there are none.
 			if blockers, _ := c.Blockers(); len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
 				offer.Tools = append(offer.Tools, tool)
@@ -128,25 +138,34 @@ func covered(list *catalog.List, grants []store.HeldGrant) (tools []*catalogv1.T
 	return slices.Compact(tools)
 }
 
-// toolGrants reads bots, by id, with those of their mcp grants whose refs have a prefix.
-func (d *Decider) toolGrants(ctx context.Context, subjects []Subject, prefix string) (bots map[string]store.Holder, h *holdings, err error) {
+// toolGrants reads bots, by id, with their mcp grants. It is readHoldings in one
+// round trip.
+func (d *Decider) toolGrants(ctx context.Context, subjects []Subject) (map[string]store.Holder, *holdings, error) {
 	ids := make([]string, len(subjects))
 	for i, s := range subjects {
 		ids[i] = clean.Text(s.BotID)
 	}
-	bots = make(map[string]store.Holder, len(ids))
-	err = d.store.Snapshot(ctx, func(q *store.Queries) error {
-		rows, err := q.Bots(ctx, ids)
-		if err != nil {
-			return err
+	rows, err := d.store.ToolGrants(ctx, ids)
+	bots, h := make(map[string]store.Holder, len(ids)), newHoldings()
+	for _, row := range rows {
+		h.now, bots[row.BotID] = row.Now, store.Holder{UID: row.BotUID, ID: row.BotID, Labels: row.Labels, Disabled: row.Disabled}
+		if row.Ref == "" {
+			continue
 		}
-		filter := store.HeldGrantsParams{Kind: store.KindMCP, Prefix: prefix}
-		for _, bot := range rows {
-			bots[bot.ID], filter.HolderUids = bot, append(filter.HolderUids, bot.UID)
+		h.add(store.HeldGrant{
+			HolderUID: row.BotUID, Kind: store.KindMCP, Ref: row.Ref, ServerUID: row.ServerUID,
+			Condition: row.Condition, ProfileCondition: row.ProfileCondition, Expired: row.Expired,
+		})
+		server := row.ServerUID.UUID
+		h.servers[server] = store.Server{Review: row.Review, Quarantined: row.Quarantined}
+		for _, name := range row.Blocked {
+			h.blocked[toolKey{server, name}] = true
 		}
-		h, err = readHoldings(ctx, q, filter)
-		return err
-	})
+		for _, approval := range row.Approved {
+			digest, name, _ := strings.Cut(approval, " ")
+			h.approvals[toolKey{server, name}] = digest
+		}
+	}
 	return bots, h, err
 }
 
@@ -166,7 +185,7 @@ func (h *holdings) active(bots map[string]store.Holder, s Subject) (store.Holder
 // GrantedServer returns the uid of a server on which the bot holds an unexpired
 // grant. Without one it does not reveal whether the server exists.
 func (d *Decider) GrantedServer(ctx context.Context, s Subject, id string) (uuid.UUID, error) {
-	bots, h, err := d.toolGrants(ctx, []Subject{s}, clean.Text(id)+"/")
+	bots, h, err := d.toolGrants(ctx, []Subject{s})
 	if err != nil {
 		return uuid.Nil, err
 	}
@@ -179,9 +198,11 @@ func (d *Decider) GrantedServer(ctx context.Context, s Subject, id string) (uuid
 		return uuid.Nil, err
 	}
 	for uid, list := range lists {
-		if h.servers[uid].Quarantined {
+		switch {
+		case list.Server.GetId() != id:
+		case h.servers[uid].Quarantined:
 			return uid, apierr.ServerQuarantined.Errorf("server %q is in quarantine until an admin lifts it", id)
-		} else if list.Server.GetId() == id {
+		default:
 			return uid, nil
 		}
 	}

@@ -75,14 +75,15 @@ type standingKey struct {
 
 func (d *Decider) readStandings(ctx context.Context, keys []standingKey) ([][]store.StandingsRow, error) {
 	var p store.StandingsParams
-	for _, k := range keys {
+	for i, k := range keys {
+		p.Places = append(p.Places, int32(i))
 		p.BotIds, p.Kinds, p.Refs = append(p.BotIds, k.botID), append(p.Kinds, k.kind), append(p.Refs, k.ref)
 		p.Wildcards, p.Names = append(p.Wildcards, k.wildcard), append(p.Names, k.name)
 	}
 	rows, err := d.store.Standings(ctx, p)
 	answers := make([][]store.StandingsRow, len(keys))
 	for _, row := range rows {
-		answers[row.Place-1] = append(answers[row.Place-1], row)
+		answers[row.Place] = append(answers[row.Place], row)
 	}
 	return answers, err
 }

@@ -10,7 +10,10 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
+
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 
 	"github.com/google/uuid"
 
@@ -41,12 +44,20 @@ type Follower struct {
 
 // Run follows until ctx ends.
 func (f *Follower) Run(ctx context.Context) {
+	var caughtUp atomic.Pointer[time.Time]
+	caughtUp.Store(new(time.Now()))
+	telemetry.GaugeFunc("follower_lag_seconds", "How long ago this replica last saw the end of the catalog's event log.", func() float64 {
+		return time.Since(*caughtUp.Load()).Seconds()
+	})
 	loop.Every(ctx, pollInterval, "following the catalog's events", func(ctx context.Context) error {
 		for {
 			if more, err := f.step(ctx); errors.Is(err, errOvertaken) {
 				return nil
-			} else if err != nil || !more {
+			} else if err != nil {
 				return err
+			} else if !more {
+				caughtUp.Store(new(time.Now()))
+				return nil
 			}
 		}
 	})

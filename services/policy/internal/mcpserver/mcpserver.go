@@ -22,6 +22,7 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
 	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 )
 
@@ -53,6 +54,7 @@ type Endpoint struct {
 	Options
 	Tokens          *holder.Tokens
 	Decider         *decide.Decider
+	Shelf           *toolset.Shelf
 	Caller          *call.Caller
 	Hub             *watch.Hub
 	MaxRequestBytes int

@@ -1,6 +1,7 @@
 package mcpserver
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -8,13 +9,13 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/serve"
-	"github.com/toolcrib/toolcrib/services/policy/internal/call"
-	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
 )
 
 const statelessRevision = "2026-07-28"
@@ -60,7 +61,11 @@ func (x *exchange) handle(ctx context.Context, method string, req mcp.Request, n
 	case *mcp.ListToolsRequest:
 		return x.list(ctx, req.Params)
 	case *mcp.CallToolRequest:
-		return x.call(ctx, req)
+		parent, _ := req.Params.Meta[telemetry.ParentKey].(string)
+		ctx, endSpan := telemetry.Serve(ctx, method, cmp.Or(parent, x.request.Header.Get(telemetry.ParentKey)))
+		result, reason := x.call(ctx, req)
+		endSpan(string(reason))
+		return result, nil
 	case *mcp.SubscriptionsListenRequest:
 		ctx, stop, err := x.announceChanges(ctx)
 		if err != nil {
@@ -91,12 +96,8 @@ func (x *exchange) handle(ctx context.Context, method string, req mcp.Request, n
 func (x *exchange) guidance(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	subject, _ := call.Subject(ctx, "", "")
-	offers, err := x.Decider.Offers(ctx, subject, nil)
-	if err != nil {
-		return ""
-	}
-	return toolset.Guidance(offers)
+	text, _ := x.Shelf.Guidance(ctx)
+	return text
 }
 
 func rpcError(ctx context.Context, err error) error {

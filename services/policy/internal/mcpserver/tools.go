@@ -20,7 +20,6 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
-	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
 )
 
 // verbatim is a result that is already JSON.
@@ -44,7 +43,7 @@ func (x *exchange) list(ctx context.Context, params *mcp.ListToolsParams) (mcp.R
 	if params != nil {
 		req.PageToken = params.Cursor
 	}
-	resp, err := toolset.List(ctx, x.Decider, req)
+	resp, err := x.Shelf.List(ctx, req)
 	if err != nil {
 		return nil, rpcError(ctx, err)
 	}
@@ -70,7 +69,8 @@ func schema(tool *catalogv1.Tool) jsonv.Value {
 	return jsonv.Set(jsonv.Value(tool.GetInputSchemaJson()), "type", jsonv.Quote("object"))
 }
 
-func (x *exchange) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, error) {
+// call also returns the reason, if the result is a refusal.
+func (x *exchange) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Result, apierr.Reason) {
 	// The SDK lets a call outlive its request, as older revisions ask. It must
 	// not outlive its token.
 	ctx, cancel := context.WithCancel(ctx)
@@ -93,10 +93,11 @@ func (x *exchange) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Resu
 		Tool: clean.Cut(req.Params.Name, 2*toolref.MaxName), ArgumentsJson: string(arguments), MaxResultBytes: math.MaxInt32,
 	}, notify)
 	if err == nil {
-		return x.result(jsonv.Value(resp.GetResultJson())), nil
+		return x.result(jsonv.Value(resp.GetResultJson())), ""
 	}
 	// Clients show a model a tool's error, and often not a protocol's.
-	return x.result(jsonv.Value(result.Error(sentence(public(ctx, err)), nil))), nil
+	refusal := public(ctx, err)
+	return x.result(jsonv.Value(result.Error(sentence(refusal), nil))), refusal.Reason
 }
 
 // expectHeaders gives the SDK the schema of the tool about to be called, so that

@@ -140,24 +140,25 @@ const standings = `-- name: Standings :many
 SELECT q.place::bigint AS place, now()::timestamptz AS now, b.uid AS bot_uid, b.labels, b.disabled,
     coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
     coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
-    s.uid AS server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
+    g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
     (k.name IS NOT NULL)::boolean AS blocked, coalesce(a.digest, '')::text AS approved_digest
 FROM (
-    SELECT generate_subscripts((SELECT $1::text[]), 1) AS place, unnest((SELECT $1::text[])) AS bot_id,
-        unnest((SELECT $2::text[])) AS kind, unnest((SELECT $3::text[])) AS ref,
-        unnest((SELECT $4::text[])) AS wildcard, unnest((SELECT $5::text[])) AS name
+    SELECT unnest((SELECT $1::int[])) AS place, unnest((SELECT $2::text[])) AS bot_id,
+        unnest((SELECT $3::text[])) AS kind, unnest((SELECT $4::text[])) AS ref,
+        unnest((SELECT $5::text[])) AS wildcard, unnest((SELECT $6::text[])) AS name
 ) q
-JOIN holders b ON b.kind = 'bot' AND b.id = q.bot_id
+JOIN LATERAL (SELECT o.uid, o.labels, o.disabled FROM holders o WHERE o.kind = 'bot' AND o.id = q.bot_id OFFSET 0) b ON true
 LEFT JOIN LATERAL (
     SELECT h.ref, h.expired, h.condition, h.profile_condition, h.server_uid FROM held_grants h
     WHERE h.holder_uid = b.uid AND h.kind = q.kind AND h.ref = ANY (ARRAY[q.ref, q.wildcard]) OFFSET 0
 ) g ON true
-LEFT JOIN servers s ON s.uid = g.server_uid
+LEFT JOIN LATERAL (SELECT v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
 LEFT JOIN blocks k ON k.server_uid = g.server_uid AND k.name = q.name
 LEFT JOIN approvals a ON a.server_uid = g.server_uid AND a.name = q.name
 `
 
 type StandingsParams struct {
+	Places    []int32
 	BotIds    []string
 	Kinds     []string
 	Refs      []string
@@ -184,10 +185,12 @@ type StandingsRow struct {
 
 // All that policy knows about each of several questions, at one moment: a row
 // for each grant that covers the ref, or one with an empty ref if none does.
-// place counts from 1. The sub-selects hide the batch size from the planner,
-// which would otherwise plan again for every batch.
+// The sub-selects hide the batch size from the planner,
+// which would otherwise plan again for every batch. OFFSET 0 makes a join one
+// lookup for each question, and never a scan.
 func (q *Queries) Standings(ctx context.Context, arg StandingsParams) ([]StandingsRow, error) {
 	rows, err := q.db.Query(ctx, standings,
+		arg.Places,
 		arg.BotIds,
 		arg.Kinds,
 		arg.Refs,
@@ -216,6 +219,84 @@ func (q *Queries) Standings(ctx context.Context, arg StandingsParams) ([]Standin
 			&i.Quarantined,
 			&i.Blocked,
 			&i.ApprovedDigest,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const toolGrants = `-- name: ToolGrants :many
+SELECT now()::timestamptz AS now, b.uid AS bot_uid, b.id AS bot_id, b.labels, b.disabled,
+    coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
+    coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
+    g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
+    ARRAY(
+        SELECT k.name FROM blocks k WHERE k.server_uid = g.server_uid AND k.name = g.name
+        UNION ALL SELECT k.name FROM blocks k WHERE k.server_uid = g.server_uid AND g.name = '*'
+    )::text[] AS blocked,
+    ARRAY(
+        SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND a.name = g.name
+        UNION ALL SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND g.name = '*'
+    )::text[] AS approved
+FROM holders b
+LEFT JOIN LATERAL (
+    SELECT h.ref, h.expired, h.condition, h.profile_condition, h.server_uid, substr(h.ref, strpos(h.ref, '/') + 1) AS name
+    FROM held_grants h WHERE h.holder_uid = b.uid AND h.kind = 'mcp' OFFSET 0
+) g ON true
+LEFT JOIN LATERAL (SELECT v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
+WHERE b.kind = 'bot' AND b.id = ANY ((SELECT $1::text[])::text[])
+ORDER BY g.ref
+`
+
+type ToolGrantsRow struct {
+	Now              time.Time
+	BotUID           uuid.UUID
+	BotID            string
+	Labels           Labels
+	Disabled         bool
+	Ref              string
+	Expired          bool
+	Condition        string
+	ProfileCondition string
+	ServerUID        uuid.NullUUID
+	Review           bool
+	Quarantined      bool
+	Blocked          []string
+	Approved         []string
+}
+
+// All that policy knows about the tools of some bots, at one moment: a row for
+// each mcp grant, with the blocks and approvals that bear on it, or one with an
+// empty ref for a bot that has none.
+func (q *Queries) ToolGrants(ctx context.Context, ids []string) ([]ToolGrantsRow, error) {
+	rows, err := q.db.Query(ctx, toolGrants, ids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ToolGrantsRow
+	for rows.Next() {
+		var i ToolGrantsRow
+		if err := rows.Scan(
+			&i.Now,
+			&i.BotUID,
+			&i.BotID,
+			&i.Labels,
+			&i.Disabled,
+			&i.Ref,
+			&i.Expired,
+			&i.Condition,
+			&i.ProfileCondition,
+			&i.ServerUID,
+			&i.Review,
+			&i.Quarantined,
+			&i.Blocked,
+			&i.Approved,
 		); err != nil {
 			return nil, err
 		}

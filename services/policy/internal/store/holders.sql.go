@@ -11,42 +11,6 @@ import (
 	"github.com/google/uuid"
 )
 
-const bots = `-- name: Bots :many
-SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders WHERE kind = 'bot' AND id = ANY ($1::text[])
-`
-
-func (q *Queries) Bots(ctx context.Context, ids []string) ([]Holder, error) {
-	rows, err := q.db.Query(ctx, bots, ids)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []Holder
-	for rows.Next() {
-		var i Holder
-		if err := rows.Scan(
-			&i.UID,
-			&i.Kind,
-			&i.ID,
-			&i.Description,
-			&i.Labels,
-			&i.Disabled,
-			&i.ManagedBy,
-			&i.DisabledBy,
-			&i.Revision,
-			&i.CreatedAt,
-			&i.Generation,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
 const deleteHolder = `-- name: DeleteHolder :exec
 DELETE FROM holders WHERE uid = $1
 `

@@ -1,6 +1,7 @@
 package toolset
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -16,9 +17,18 @@ const (
 	maxTroubled = 400
 )
 
-// Guidance says what a bot holds, for its system prompt. A server's own words,
+// Guidance returns that of the bot whose token ctx carries.
+func (s *Shelf) Guidance(ctx context.Context) (string, error) {
+	offers, err := s.offers(ctx, "", "", nil)
+	if err != nil {
+		return "", err
+	}
+	return guidance(offers), nil
+}
+
+// guidance says what a bot holds, for its system prompt. A server's own words,
 // which could be written to steer a model, stay out of it.
-func Guidance(offers decide.Offers) string {
+func guidance(offers decide.Offers) string {
 	if len(offers) == 0 {
 		return "You have not been granted any tools."
 	}

@@ -11,14 +11,33 @@ import (
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
+	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
+	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
 )
 
-// List returns a page of the tools of ctx's principal, or of the bot it names.
-func List(ctx context.Context, decider *decide.Decider, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, error) {
-	subject, err := call.Subject(ctx, req.GetBotId(), req.GetUserId())
+// Shelf shows bots their tools.
+type Shelf struct {
+	Decider *decide.Decider
+	Ranker  *rank.Ranker
+	Slots   *slots.Pool
+}
+
+// offers reads the tools of ctx's principal, or of the bot it names.
+func (s *Shelf) offers(ctx context.Context, botID, userID string, maxWait *time.Duration) (decide.Offers, error) {
+	subject, err := call.Subject(ctx, botID, userID)
 	if err != nil {
 		return nil, err
 	}
+	release, err := s.Slots.Take(subject.BotID, "", slots.List)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return s.Decider.Offers(ctx, subject, maxWait)
+}
+
+// List returns a page of a bot's tools.
+func (s *Shelf) List(ctx context.Context, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, error) {
 	p, err := page.OpenTools(req)
 	if err != nil {
 		return nil, err
@@ -27,13 +46,13 @@ func List(ctx context.Context, decider *decide.Decider, req *policyv1.ListToolsR
 	if p.First() {
 		maxWait = new(wire.MaxWait(req.GetMaxWait()))
 	}
-	offers, err := decider.Offers(ctx, subject, maxWait)
+	offers, err := s.offers(ctx, req.GetBotId(), req.GetUserId(), maxWait)
 	if err != nil {
 		return nil, err
 	}
 	resp := &policyv1.ListToolsResponse{Etag: offers.Etag()}
 	if p.First() {
-		resp.Guidance, resp.NotModified = Guidance(offers), req.GetIfNoneMatch() == resp.GetEtag()
+		resp.Guidance, resp.NotModified = guidance(offers), req.GetIfNoneMatch() == resp.GetEtag()
 	}
 	for _, offer := range offers {
 		if resp.GetNotModified() {

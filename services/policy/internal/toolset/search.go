@@ -10,9 +10,6 @@ import (
 	"github.com/toolcrib/toolcrib/internal/wire"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
-	"github.com/toolcrib/toolcrib/services/policy/internal/call"
-	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
-	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
 )
 
 const (
@@ -27,11 +24,7 @@ type place struct {
 }
 
 // Search returns a page of a bot's tools, best match first.
-func Search(ctx context.Context, decider *decide.Decider, ranker *rank.Ranker, req *policyv1.SearchToolsRequest) (*policyv1.SearchToolsResponse, error) {
-	subject, err := call.Subject(ctx, req.GetBotId(), req.GetUserId())
-	if err != nil {
-		return nil, err
-	}
+func (s *Shelf) Search(ctx context.Context, req *policyv1.SearchToolsRequest) (*policyv1.SearchToolsResponse, error) {
 	if req = proto.CloneOf(req); req.GetPageSize() == 0 {
 		req.PageSize = defaultResults
 	}
@@ -39,7 +32,7 @@ func Search(ctx context.Context, decider *decide.Decider, ranker *rank.Ranker, r
 	if err != nil {
 		return nil, err
 	}
-	offers, err := decider.Offers(ctx, subject, new(wire.DefaultMaxWait))
+	offers, err := s.offers(ctx, req.GetBotId(), req.GetUserId(), new(wire.DefaultMaxWait))
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +47,7 @@ func Search(ctx context.Context, decider *decide.Decider, ranker *rank.Ranker, r
 			resp.UnsureServerIds = append(resp.UnsureServerIds, offer.List.Server.GetId())
 		}
 	}
-	ranked := ranker.Rank(tools, req.GetQuery())
+	ranked := s.Ranker.Rank(tools, req.GetQuery())
 	resp.Tools = page.Fill(p, ranked[min(at.Sent, uint(len(ranked))):], func(tool *catalogv1.Tool) (place, *catalogv1.Tool) {
 		at.Sent++
 		return at, tool

@@ -57,3 +57,10 @@ UPDATE servers
 SET failure = @failure, failure_message = @message, failure_streak = failure_streak + 1,
     retry_at = now() + @retry_in::interval, due_at = now() + @retry_in::interval
 WHERE uid = @uid;
+
+-- name: Survey :many
+-- In seconds: the age of the oldest list, and how long the background is behind.
+SELECT failure, count(*) AS servers,
+    extract(epoch FROM now() - min(coalesce(last_success_at, created_at)))::float8 AS age,
+    coalesce(extract(epoch FROM now() - min(due_at)), 0)::float8 AS overdue
+FROM servers WHERE NOT disabled GROUP BY failure;

@@ -29,7 +29,7 @@ ORDER BY id;
 SELECT * FROM server_states WHERE uid = ANY (@uids::uuid[]) ORDER BY id;
 
 -- name: ResolveServers :many
-SELECT uid, id, settings_version FROM servers
+SELECT uid, id FROM servers
 WHERE id = ANY (@ids::text[]) OR uid = ANY (@uids::uuid[]) OR @everything::boolean
 ORDER BY id;
 
@@ -49,3 +49,12 @@ WHERE uid = $1;
 
 -- name: DeleteServer :exec
 DELETE FROM servers WHERE uid = $1;
+
+-- name: ListStates :many
+-- Only what a reader of lists needs, since policy asks for every Check.
+SELECT uid, id, disabled, list_version, marked, expired, backing_off, retry_at, attempts, marks,
+    failure, failure_message, warnings, last_attempt_at, last_success_at
+FROM server_states WHERE uid = ANY ((SELECT @uids::uuid[])::uuid[]);
+
+-- name: SettingsVersions :many
+SELECT uid, settings_version FROM servers WHERE uid = ANY ((SELECT @uids::uuid[])::uuid[]);

@@ -12,9 +12,9 @@ VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
 SELECT * FROM tools WHERE server_uid = @server_uid AND name > @after ORDER BY name LIMIT @max_rows;
 
 -- name: CallFacts :many
--- What each of several calls needs. place counts from 1.
+-- What each of several calls needs.
 -- The sub-selects hide the batch size from the planner, which would otherwise
--- plan again for every batch.
+-- plan again for every batch. OFFSET 0 makes a join a lookup, and never a scan.
 SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
     s.protocol_version, s.legacy_sse, (s.marked AND NOT s.backing_off)::boolean AS refresh_first,
     s.per_user, (s.per_user OR s.endpoint #> '{http,oauth,client_credentials}' IS NOT NULL
@@ -22,7 +22,7 @@ SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disable
     coalesce(t.digest, '')::text AS digest,
     (CASE WHEN t.header_params THEN t.input_schema ELSE '' END)::text AS header_schema
 FROM (
-    SELECT unnest((SELECT @uids::uuid[])) AS uid, unnest((SELECT @names::text[])) AS name, generate_subscripts((SELECT @uids::uuid[]), 1) AS place
+    SELECT unnest((SELECT @uids::uuid[])) AS uid, unnest((SELECT @names::text[])) AS name, unnest((SELECT @places::int[])) AS place
 ) q
-JOIN server_states s ON s.uid = q.uid
+JOIN LATERAL (SELECT * FROM server_states v WHERE v.uid = q.uid OFFSET 0) s ON true
 LEFT JOIN tools t ON t.server_uid = q.uid AND t.name = q.name;

@@ -125,7 +125,8 @@ CREATE TABLE audit (
     PRIMARY KEY (time, id)
 );
 
-CREATE INDEX audit_by_type ON audit (type, time);
+-- Calls are most of the trail, so a scan by time finds them as fast.
+CREATE INDEX audit_by_type ON audit (type, time) WHERE type NOT IN ('call.started', 'call.finished');
 CREATE INDEX audit_by_principal ON audit (principal, time);
 CREATE INDEX audit_by_token ON audit (token_id, time) WHERE token_id <> '';
 CREATE INDEX audit_by_user ON audit (user_id, time) WHERE user_id <> '';

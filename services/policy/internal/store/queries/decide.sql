@@ -1,26 +1,52 @@
 -- name: Standings :many
 -- All that policy knows about each of several questions, at one moment: a row
 -- for each grant that covers the ref, or one with an empty ref if none does.
--- place counts from 1. The sub-selects hide the batch size from the planner,
--- which would otherwise plan again for every batch.
+-- The sub-selects hide the batch size from the planner,
+-- which would otherwise plan again for every batch. OFFSET 0 makes a join one
+-- lookup for each question, and never a scan.
 SELECT q.place::bigint AS place, now()::timestamptz AS now, b.uid AS bot_uid, b.labels, b.disabled,
     coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
     coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
-    s.uid AS server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
+    g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
     (k.name IS NOT NULL)::boolean AS blocked, coalesce(a.digest, '')::text AS approved_digest
 FROM (
-    SELECT generate_subscripts((SELECT @bot_ids::text[]), 1) AS place, unnest((SELECT @bot_ids::text[])) AS bot_id,
+    SELECT unnest((SELECT @places::int[])) AS place, unnest((SELECT @bot_ids::text[])) AS bot_id,
         unnest((SELECT @kinds::text[])) AS kind, unnest((SELECT @refs::text[])) AS ref,
         unnest((SELECT @wildcards::text[])) AS wildcard, unnest((SELECT @names::text[])) AS name
 ) q
-JOIN holders b ON b.kind = 'bot' AND b.id = q.bot_id
+JOIN LATERAL (SELECT o.uid, o.labels, o.disabled FROM holders o WHERE o.kind = 'bot' AND o.id = q.bot_id OFFSET 0) b ON true
 LEFT JOIN LATERAL (
     SELECT h.ref, h.expired, h.condition, h.profile_condition, h.server_uid FROM held_grants h
     WHERE h.holder_uid = b.uid AND h.kind = q.kind AND h.ref = ANY (ARRAY[q.ref, q.wildcard]) OFFSET 0
 ) g ON true
-LEFT JOIN servers s ON s.uid = g.server_uid
+LEFT JOIN LATERAL (SELECT v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
 LEFT JOIN blocks k ON k.server_uid = g.server_uid AND k.name = q.name
 LEFT JOIN approvals a ON a.server_uid = g.server_uid AND a.name = q.name;
+
+-- name: ToolGrants :many
+-- All that policy knows about the tools of some bots, at one moment: a row for
+-- each mcp grant, with the blocks and approvals that bear on it, or one with an
+-- empty ref for a bot that has none.
+SELECT now()::timestamptz AS now, b.uid AS bot_uid, b.id AS bot_id, b.labels, b.disabled,
+    coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
+    coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
+    g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
+    ARRAY(
+        SELECT k.name FROM blocks k WHERE k.server_uid = g.server_uid AND k.name = g.name
+        UNION ALL SELECT k.name FROM blocks k WHERE k.server_uid = g.server_uid AND g.name = '*'
+    )::text[] AS blocked,
+    ARRAY(
+        SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND a.name = g.name
+        UNION ALL SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND g.name = '*'
+    )::text[] AS approved
+FROM holders b
+LEFT JOIN LATERAL (
+    SELECT h.ref, h.expired, h.condition, h.profile_condition, h.server_uid, substr(h.ref, strpos(h.ref, '/') + 1) AS name
+    FROM held_grants h WHERE h.holder_uid = b.uid AND h.kind = 'mcp' OFFSET 0
+) g ON true
+LEFT JOIN LATERAL (SELECT v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
+WHERE b.kind = 'bot' AND b.id = ANY ((SELECT @ids::text[])::text[])
+ORDER BY g.ref;
 
 -- name: HeldGrants :many
 -- Each filter is off when empty.

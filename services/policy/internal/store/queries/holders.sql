@@ -4,9 +4,6 @@ INSERT INTO holders (kind, id, description, labels, disabled, disabled_by, manag
 -- name: Holder :one
 SELECT * FROM holders WHERE kind = $1 AND id = $2;
 
--- name: Bots :many
-SELECT * FROM holders WHERE kind = 'bot' AND id = ANY (@ids::text[]);
-
 -- name: LockHolder :one
 SELECT * FROM holders WHERE kind = $1 AND id = $2 FOR UPDATE;
 

@@ -1,0 +1,186 @@
+// Package bench measures the real binaries against a bare echo server. Run it
+// with "make bench".
+package bench
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/test/internal/rig"
+)
+
+const (
+	rounds      = 5
+	roundLength = 2 * time.Second
+)
+
+func TestMain(m *testing.M) {
+	if address := os.Getenv(echoVariable); address != "" {
+		log.Fatal(serveEcho(address))
+	}
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
+		return
+	}
+	stop, err := rig.Setup(context.Background(), map[string]string{"fsync": "on", "shared_buffers": "1GB", "max_wal_size": "8GB"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer stop()
+	m.Run()
+}
+
+func BenchmarkAtScale(b *testing.B) {
+	f, e := &figures{rounds: map[string][]float64{}}, startEcho(b)
+	tenth, full := newLoad(b, e, 100), newLoad(b, e, 1000)
+	full.register("wide", "/wide")
+	full.Bot("wide", "wide/*")
+	fmt.Println("profiles are at", full.Policies[0].MetricsURL, "and", full.Catalogs[0].MetricsURL, "under /debug/pprof")
+	for _, l := range []*load{tenth, full} {
+		l.run(32, 3*roundLength, l.call)
+	}
+
+	directCall, directList := e.direct("/", "tools/call", textResult(smallText)), e.direct("/wide", "tools/list", toolList(wideTools))
+	for round := range rounds {
+		direct, ours := run(b, 32, roundLength, directCall), full.run(32, roundLength, full.call)
+		f.add("call_throughput_ratio", ours.perSecond/direct.perSecond)
+		f.add("direct_calls_per_s", direct.perSecond)
+		f.add("calls_per_s", ours.perSecond)
+		f.add("call_32_p99_ms", ours.ms(0.99))
+
+		direct, ours = run(b, 1, roundLength, directCall), full.run(1, roundLength, full.call)
+		f.add("call_p50_ratio", ours.ms(0.5)/direct.ms(0.5))
+		f.add("direct_call_p50_ms", direct.ms(0.5))
+		f.add("call_p50_ms", ours.ms(0.5))
+		f.add("call_p99_ms", ours.ms(0.99))
+		f.add("growth_ratio", ours.ms(0.5)/tenth.run(1, roundLength, tenth.call).ms(0.5))
+
+		direct, ours = run(b, 1, roundLength/2, directList), full.run(1, roundLength/2, full.listWide)
+		f.add("list_p50_ratio", ours.ms(0.5)/direct.ms(0.5))
+		f.add("list_p50_ms", ours.ms(0.5))
+
+		direct, ours = run(b, 64, roundLength, full.health()), full.run(64, roundLength, full.check)
+		f.add("check_throughput_ratio", ours.perSecond/direct.perSecond)
+		f.add("checks_per_s", ours.perSecond)
+
+		f.add("register_2000_ms", timed(b, func(context.Context) error {
+			return check(nil, full.register(fmt.Sprint("wide-", round), "/wide") == wideTools)
+		}))
+	}
+	f.add("rss_mib", full.peakMiB())
+
+	full.largeResults(f)
+	full.overload(f)
+	full.removal(f)
+	full.auditQueries(f)
+	f.report(b)
+}
+
+func (l *load) largeResults(f *figures) {
+	l.register("large", "/large")
+	l.Bot("large", "large/*")
+	for range rounds {
+		f.add("call_1mib_p50_ms", l.run(1, roundLength/4, func(ctx context.Context) error {
+			resp, err := l.runtime.CallTool(ctx, &policyv1.CallToolRequest{BotId: "large", Tool: "large/tool_1"})
+			return check(err, resp.GetText() == largeText)
+		}).ms(0.5))
+	}
+}
+
+// overload has ten times as many callers as there are slots. One that is refused
+// tries again after as long as its call would have taken.
+func (l *load) overload(f *figures) {
+	const callers = 10 * 1024
+	var (
+		mu              sync.Mutex
+		served, refused sample
+	)
+	flood := rig.Go(func() (sample, error) {
+		return run(l.b, callers, 5*roundLength, func(ctx context.Context) error {
+			time.Sleep(rand.N(time.Second))
+			sent := time.Now()
+			err, into := l.call(ctx), &served
+			if e := apierr.FromStatus(err); err != nil && e != nil && e.Reason == apierr.Overloaded {
+				err, into = nil, &refused
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			into.latencies = append(into.latencies, time.Since(sent))
+			return err
+		}), nil
+	})
+	time.Sleep(roundLength)
+	f.add("overload_grant_change_p50_ms", run(l.b, 1, 3*roundLength, l.change()).ms(0.5))
+	all, _ := flood.Wait(l.b)
+	require.NotEmpty(l.b, refused.latencies)
+	slices.Sort(refused.latencies)
+	f.add("overload_offered_per_s", all.perSecond)
+	f.add("overload_served_per_s", all.perSecond*float64(len(served.latencies))/float64(len(all.latencies)))
+	f.add("overload_refusal_p50_ms", refused.ms(0.5))
+	f.add("overload_rss_mib", l.peakMiB())
+}
+
+func (l *load) removal(f *figures) {
+	for range 3 {
+		l.register("doomed", "/")
+		var grants []*policyv1.Grant
+		for n := range l.servers * botsPerServer {
+			grants = append(grants, &policyv1.Grant{BotId: fmt.Sprint("b", n), Ref: "doomed/*"})
+		}
+		for some := range slices.Chunk(grants, 1000) {
+			f.add("grant_1000_ms", timed(l.b, func(ctx context.Context) error {
+				_, err := l.Policy.BatchCreateGrants(ctx, &policyv1.BatchCreateGrantsRequest{Grants: some})
+				return err
+			}))
+		}
+		removal := rig.Go(func() (float64, error) {
+			return timed(l.b, func(context.Context) error {
+				resp, err := l.Remove("doomed")
+				return check(err, int(resp.GetReleasedCount()) == len(grants))
+			}), nil
+		})
+		meanwhile := runWhile(l.b, 8, func() bool { return !removal.Done() }, l.call)
+		took, _ := removal.Wait(l.b)
+		f.add("remove_10000_grants_ms", took)
+		f.add("call_during_removal_p99_ms", meanwhile.ms(0.99))
+	}
+}
+
+func (l *load) auditQueries(f *figures) {
+	const records = 5_000_000
+	l.PolicyDB.Exec(`INSERT INTO audit (time, type, principal, token_id, user_id, bot_id, server_id, call_id, details)
+		SELECT now() - interval '60 days' + n * interval '1 second', CASE WHEN n % 101 = 0 THEN 'call.refused' ELSE 'call.started' END,
+			'runtime', '', '', 'b' || n % 10000, 's' || n % 1000, 'c' || lpad(n::text, 7, '0'), '{}'
+		FROM generate_series(1, $1::int) n`, records-l.PolicyDB.Int("SELECT count(*) FROM audit"))
+	l.PolicyDB.Exec("ANALYZE audit")
+	for _, query := range []struct {
+		key string
+		req func() *policyv1.ListAuditEventsRequest
+	}{
+		{"audit_by_bot_p50_ms", func() *policyv1.ListAuditEventsRequest {
+			return &policyv1.ListAuditEventsRequest{BotId: fmt.Sprint("b", rand.N(10000)), PageSize: 100}
+		}},
+		{"audit_refusals_by_server_p50_ms", func() *policyv1.ListAuditEventsRequest {
+			return &policyv1.ListAuditEventsRequest{ServerId: fmt.Sprint("s", rand.N(1000)), Type: "call.refused", PageSize: 20}
+		}},
+	} {
+		for range rounds {
+			f.add(query.key, run(l.b, 1, roundLength/4, func(ctx context.Context) error {
+				req := query.req()
+				resp, err := l.Policy.ListAuditEvents(ctx, req)
+				return check(err, len(resp.GetEvents()) == int(req.GetPageSize()))
+			}).ms(0.5))
+		}
+	}
+}

@@ -1,0 +1,114 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"text/tabwriter"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolcrib/toolcrib/test/internal/rig"
+)
+
+// operation is one request. It fails if the reply is wrong.
+type operation func(context.Context) error
+
+func check(err error, right bool) error {
+	if err == nil && !right {
+		return errors.New("wrong reply")
+	}
+	return err
+}
+
+// sample is what one run of an operation measured.
+type sample struct {
+	perSecond float64
+	// latencies are sorted.
+	latencies []time.Duration
+}
+
+func (s sample) ms(quantile float64) float64 {
+	return s.latencies[int(quantile*float64(len(s.latencies)-1))].Seconds() * 1000
+}
+
+// run has each caller repeat an operation until the time is up.
+func run(b *testing.B, callers int, length time.Duration, op operation) sample {
+	until := time.Now().Add(length)
+	return runWhile(b, callers, func() bool { return time.Now().Before(until) }, op)
+}
+
+func runWhile(b *testing.B, callers int, more func() bool, op operation) (s sample) {
+	var (
+		group   sync.WaitGroup
+		each    = make([][]time.Duration, callers)
+		errs    = make([]error, callers)
+		started = time.Now()
+	)
+	for i := range callers {
+		group.Go(func() {
+			for first := true; errs[i] == nil && (first || more()); first = false {
+				sent := time.Now()
+				errs[i] = op(b.Context())
+				each[i] = append(each[i], time.Since(sent))
+			}
+		})
+	}
+	group.Wait()
+	require.NoError(b, cmp.Or(errs...))
+	s.latencies = slices.Concat(each...)
+	s.perSecond = float64(len(s.latencies)) / time.Since(started).Seconds()
+	slices.Sort(s.latencies)
+	return s
+}
+
+func timed(b *testing.B, op operation) float64 { return run(b, 1, 0, op).ms(0.5) }
+
+// figures holds each round's value under its key, and reports medians.
+type figures struct {
+	keys   []string
+	rounds map[string][]float64
+}
+
+func (f *figures) add(key string, value float64) {
+	if f.rounds[key] == nil {
+		f.keys = append(f.keys, key)
+	}
+	f.rounds[key] = append(f.rounds[key], value)
+}
+
+// targets are upper bounds, or if negative lower ones.
+var targets = map[string]float64{
+	"call_throughput_ratio": -0.15, "call_p50_ratio": 10, "list_p50_ratio": 12, "check_throughput_ratio": -0.4,
+	"register_2000_ms": 400, "growth_ratio": 1.3, "rss_mib": 300,
+}
+
+func (f *figures) report(b *testing.B) {
+	medians := map[string]float64{}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nfigure\tmedian\trange\ttarget\t")
+	for _, key := range f.keys {
+		values := slices.Sorted(slices.Values(f.rounds[key]))
+		median, verdict := values[len(values)/2], ""
+		switch target := targets[key]; {
+		case target > 0:
+			verdict = fmt.Sprintf("≤ %v: %t", target, median <= target)
+		case target < 0:
+			verdict = fmt.Sprintf("≥ %v: %t", -target, median >= -target)
+		}
+		medians[key] = median
+		fmt.Fprintf(table, "%s\t%.3f\t%.3f to %.3f\t%s\t\n", key, median, values[0], values[len(values)-1], verdict)
+	}
+	require.NoError(b, table.Flush())
+	data, err := json.MarshalIndent(medians, "", "  ")
+	require.NoError(b, err)
+	require.NoError(b, os.WriteFile(filepath.Join(rig.Root(), "bin", "bench.json"), append(data, '\n'), 0o600))
+}
