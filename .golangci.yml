@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop, conformance]
+  build-tags: [interop, conformance, chaos]
 
 linters:
   default: standard

@@ -12,7 +12,11 @@ TOOLS    := $(CURDIR)/bin/tools
 DATA_DIR  ?= .local
 PORT_BASE ?= 7400
 
-.PHONY: help build run test interop conformance bench lint generate check-generated check-modules tidy clean
+SEED      ?= 1
+LENGTH    ?= 45s
+PGBOUNCER ?= $(or $(shell command -v pgbouncer),/usr/sbin/pgbouncer)
+
+.PHONY: help build run test interop conformance chaos test-pgbouncer test-postgres bench lint generate check-generated check-modules tidy clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -35,12 +39,21 @@ conformance: ## Run the official MCP conformance suite (needs Node 22)
 	rm -rf bin/conformance
 	go test -tags conformance -count=1 -v ./test/conformance/...
 
+chaos: ## Check the guarantees under faults, and the limits under a memory cap (SEED, LENGTH)
+	go test -tags chaos -count=1 -timeout 0 -v ./test/chaos -seed $(SEED) -length $(LENGTH)
+
+test-pgbouncer: ## Run the black-box tests behind PgBouncer in transaction mode
+	TOOLCRIB_TEST_PGBOUNCER=$(PGBOUNCER) go test -count=1 ./test/...
+
+test-postgres: ## Run the black-box tests on the PostgreSQL in POSTGRES_BIN
+	TOOLCRIB_POSTGRES_BIN=$(or $(POSTGRES_BIN),$(error set POSTGRES_BIN)) go test -count=1 ./test/...
+
 bench: ## Measure speed and memory at scale, into bin/bench.json (Linux; about 6 minutes)
 	go test -run '^$$' -bench AtScale -benchtime 1x -timeout 30m -v ./test/bench
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run golangci-lint, go vet, buf lint and buf format
 	$(TOOLS)/golangci-lint run $(PACKAGES)
-	go vet -tags interop,conformance $(PACKAGES)
+	go vet -tags interop,conformance,chaos $(PACKAGES)
 	$(TOOLS)/buf lint
 	$(TOOLS)/buf format --diff --exit-code
 

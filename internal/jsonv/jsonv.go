@@ -57,24 +57,34 @@ func Canonical(v Value) (Value, error) {
 }
 
 // Depth returns how deeply objects and arrays nest in data.
-func Depth(data []byte) int {
-	depth, deepest := 0, 0
-	for i := 0; i < len(data); i++ {
-		switch data[i] {
-		case '{', '[':
-			depth++
-			deepest = max(deepest, depth)
-		case '}', ']':
-			depth--
-		case '"':
-			for i++; i < len(data) && data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
-			}
+func Depth(data []byte) int { return new(Nesting).Scan(data) }
+
+// Nesting follows the depth of JSON that arrives in pieces.
+type Nesting struct {
+	depth, deepest    int
+	inString, escaped bool
+}
+
+// Scan takes the next piece, and returns the greatest depth so far.
+func (n *Nesting) Scan(data []byte) int {
+	s := *n
+	for _, c := range data {
+		switch {
+		case s.escaped:
+			s.escaped = false
+		case c == '"':
+			s.inString = !s.inString
+		case s.inString:
+			s.escaped = c == '\\'
+		case c == '{' || c == '[':
+			s.depth++
+			s.deepest = max(s.deepest, s.depth)
+		case c == '}' || c == ']':
+			s.depth--
 		}
 	}
-	return deepest
+	*n = s
+	return s.deepest
 }
 
 // CheckObject returns an error unless data is one JSON object that every

@@ -1,8 +1,10 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net/url"
 	"os/exec"
 	"path/filepath"
 	"sync/atomic"
@@ -38,6 +40,13 @@ func NewDatabase(t testing.TB) *Database {
 	return d
 }
 
+func (d *Database) serviceURL(route func(address string) string) string {
+	u, err := url.Parse(d.URL)
+	require.NoError(d.t, err)
+	u.Host = route(cmp.Or(pooler, u.Host))
+	return u.String()
+}
+
 func administer(t testing.TB, sql string) {
 	t.Helper()
 	ctx := context.Background()
@@ -65,9 +74,23 @@ func (d *Database) Int(sql string, args ...any) (n int) {
 // Dump returns everything in the database, as pg_dump prints it.
 func (d *Database) Dump() string {
 	d.t.Helper()
-	out, err := exec.CommandContext(d.t.Context(), filepath.Join(postgres.BinDir(), "pg_dump"), d.URL).Output()
-	require.NoError(d.t, err)
+	return d.Run("pg_dump", d.URL)
+}
+
+// Run runs one of PostgreSQL's programs, which must succeed, and returns its output.
+func (d *Database) Run(program string, args ...string) string {
+	d.t.Helper()
+	out, err := exec.CommandContext(d.t.Context(), filepath.Join(postgres.BinDir(), program), args...).CombinedOutput()
+	require.NoError(d.t, err, "%s", out)
 	return string(out)
+}
+
+// Recreate leaves the database empty.
+func (d *Database) Recreate() {
+	d.t.Helper()
+	administer(d.t, "DROP DATABASE "+d.Name+" WITH (FORCE)")
+	administer(d.t, "CREATE DATABASE "+d.Name)
+	d.Pool.Reset()
 }
 
 // Down cuts every connection and refuses new ones, until up is called.

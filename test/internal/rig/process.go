@@ -80,11 +80,12 @@ func (p *Process) PeakMiB() float64 {
 // Start starts the process and waits until it serves.
 func (p *Process) Start() {
 	p.t.Helper()
-	p.launch()
+	p.Launch()
 	p.awaitServing()
 }
 
-func (p *Process) launch() {
+// Launch starts the process and does not wait.
+func (p *Process) Launch() {
 	p.t.Helper()
 	p.logStart = len(p.Log())
 	p.cmd = exec.Command(Binary(p.service), append([]string{"--listen", p.Address}, p.Flags...)...) //nolint:noctx // Stop ends it.

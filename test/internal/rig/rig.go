@@ -7,6 +7,7 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -60,7 +61,14 @@ func Setup(ctx context.Context, settings map[string]string) (stop func(), err er
 	if postgres, err = localpg.Start(ctx, localpg.Options{Settings: settings}); err != nil {
 		return nil, err
 	}
+	stopPooler := func() {}
+	if program := os.Getenv(poolerVariable); program != "" {
+		if stopPooler, err = startPooler(ctx, program); err != nil {
+			return nil, errors.Join(err, postgres.Close())
+		}
+	}
 	return func() {
+		stopPooler()
 		if err := postgres.Close(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 		}

@@ -36,6 +36,9 @@ type Options struct {
 	NoPolicy bool
 	// Link puts a Link between the services.
 	Link bool
+	// Route, if set, returns the address by which a service is to reach a
+	// database or a catalog replica.
+	Route func(address string) string
 }
 
 // Stack is both services on databases of their own. Its embedded client is an
@@ -66,16 +69,19 @@ func Start(t testing.TB, opts Options) *Stack {
 		CatalogDB: NewDatabase(t), PrincipalsFile: WriteFile(t, Principals()), KeyFile: WriteFile(t, NewKey()),
 		Link: &Link{hooks: map[string]Hook{}},
 	}
+	if opts.Route == nil {
+		opts.Route = func(address string) string { return address }
+	}
 	var addresses []string
 	for range max(1, opts.Catalogs) {
 		p := newProcess(t, "catalog", slices.Concat([]string{
-			"--database-url", s.CatalogDB.URL, "--principals-file", s.PrincipalsFile, "--sealing-key-file", s.KeyFile,
+			"--database-url", s.CatalogDB.serviceURL(opts.Route), "--principals-file", s.PrincipalsFile, "--sealing-key-file", s.KeyFile,
 			"--allow-loopback", "--allow-command", self(t),
 		}, opts.CatalogFlags), opts.CatalogEnv)
 		p.URL = p.listenHTTP("--http-listen")
 		p.serveMetrics(opts.Metrics)
-		p.launch()
-		s.Catalogs, addresses = append(s.Catalogs, p), append(addresses, p.Address)
+		p.Launch()
+		s.Catalogs, addresses = append(s.Catalogs, p), append(addresses, opts.Route(p.Address))
 	}
 	if !opts.NoPolicy {
 		s.PolicyDB = NewDatabase(t)
@@ -87,12 +93,12 @@ func Start(t testing.TB, opts Options) *Stack {
 	}
 	for i := 0; !opts.NoPolicy && i < max(1, opts.Policies); i++ {
 		p := newProcess(t, "policy", slices.Concat([]string{
-			"--database-url", s.PolicyDB.URL, "--principals-file", s.PrincipalsFile,
+			"--database-url", s.PolicyDB.serviceURL(opts.Route), "--principals-file", s.PrincipalsFile,
 			"--catalog", strings.Join(addresses, ","), "--catalog-token-file", WriteFile(t, PeerToken),
 		}, opts.PolicyFlags), nil)
 		p.URL = p.listenHTTP("--mcp-listen")
 		p.serveMetrics(opts.Metrics)
-		p.launch()
+		p.Launch()
 		s.Policies = append(s.Policies, p)
 	}
 	for _, p := range s.Policies {

@@ -1,6 +1,8 @@
 package rig
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -90,14 +92,18 @@ var lastPort atomic.Int64
 // below the ephemeral range, so no outgoing connection takes it meanwhile.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
+	address, err := freeAddress(t.Context())
+	require.NoError(t, err)
+	return address
+}
+
+func freeAddress(ctx context.Context) (string, error) {
 	const first, count = 12000, 20000
 	for range count {
 		address := fmt.Sprintf("127.0.0.1:%d", first+(int64(os.Getpid())*1009+lastPort.Add(1))%count)
-		if listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", address); err == nil {
-			require.NoError(t, listener.Close())
-			return address
+		if listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address); err == nil {
+			return address, listener.Close()
 		}
 	}
-	t.Fatal("no free port")
-	return ""
+	return "", errors.New("no free port")
 }

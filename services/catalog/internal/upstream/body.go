@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"sync"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
 )
 
 // resultBody fails once a message passes its exchange's limit.
@@ -17,6 +19,7 @@ type resultBody struct {
 	// size counts the bytes of the current message, and line of its last line.
 	size, line int
 	ended      bool
+	nesting    jsonv.Nesting
 	// start is the current message, until it is too long for errorData.
 	start []byte
 }
@@ -32,12 +35,15 @@ func (b *resultBody) Read(p []byte) (int, error) {
 		if b.size > b.x.limit+envelope {
 			return 0, b.x.tooLarge
 		}
+		if b.nesting.Scan(chunk) > parserDepth {
+			return 0, errTooDeep
+		}
 		b.start = append(b.start, chunk[:min(len(chunk), maxErrorBody+1-len(b.start))]...)
 		if b.events && bytes.HasSuffix(chunk, []byte("\n")) {
 			if b.line == 0 {
 				b.keepErrorData()
 				b.relayLog()
-				b.size, b.start = 0, b.start[:0]
+				b.size, b.start, b.nesting = 0, b.start[:0], jsonv.Nesting{}
 			}
 			b.line = 0
 		}

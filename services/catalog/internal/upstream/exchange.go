@@ -56,6 +56,12 @@ type exchangeKey struct{}
 
 var errOversize = fail(failTooLarge, "a message from the server is larger than 1MiB")
 
+// parserDepth is about where encoding/json gives up. The transports would drop
+// such a message, and leave its request waiting.
+const parserDepth = 9000
+
+var errTooDeep = fail(failTooLarge, "its answer nests far deeper than --max-json-depth")
+
 // undated hides a context's deadline, and still ends with it. Given one, the
 // legacy transport races it with a timer of its own, and can then return neither
 // a response nor an error.

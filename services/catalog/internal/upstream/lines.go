@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
 )
 
 // lineFilter reads a stream that all of a session's requests share. It drops a
@@ -57,9 +59,18 @@ func (f *lineFilter) next() ([]byte, error) {
 		if len(line) > smallMessage && len(line) > f.session.longestAwaited()+envelope {
 			return nil, f.drop(line, err)
 		}
-		if !errors.Is(err, bufio.ErrBufferFull) {
-			return line, err
+		if errors.Is(err, bufio.ErrBufferFull) {
+			continue
 		}
+		if len(line) > parserDepth && jsonv.Depth(line) > parserDepth {
+			for _, x := range []*exchange{f.match(idAtStart, line[:edge]), f.match(idAtEnd, line[len(line)-edge:])} {
+				if x != nil {
+					x.cancel(errTooDeep)
+				}
+			}
+			return nil, err
+		}
+		return line, err
 	}
 }
 
@@ -89,12 +100,19 @@ func (f *lineFilter) drop(line []byte, err error) error {
 }
 
 func (f *lineFilter) failMatch(pattern *regexp.Regexp, text []byte) {
-	if match := pattern.FindSubmatch(text); match != nil {
-		id, _ := strconv.ParseInt(string(match[1]), 10, 64)
-		if x := f.session.exchange(id); x != nil {
-			x.cancel(x.tooLarge)
-		}
+	if x := f.match(pattern, text); x != nil {
+		x.cancel(x.tooLarge)
 	}
+}
+
+// match returns the request whose id the pattern finds, or nil.
+func (f *lineFilter) match(pattern *regexp.Regexp, text []byte) *exchange {
+	match := pattern.FindSubmatch(text)
+	if match == nil {
+		return nil
+	}
+	id, _ := strconv.ParseInt(string(match[1]), 10, 64)
+	return f.session.exchange(id)
 }
 
 func (s *session) longestAwaited() int {

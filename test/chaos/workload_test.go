@@ -1,0 +1,208 @@
+//go:build chaos
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/test/internal/rig"
+)
+
+const (
+	// Workers move on to new ids after each epoch, which keeps the operations of
+	// unknown outcome on any one id few enough to check.
+	epoch       = 3 * time.Second
+	idsPerEpoch = 2
+	// appliedBot gets its grants from applies, and the others from the API.
+	appliedBot = 2
+	opTimeout  = 3 * time.Second
+)
+
+type workload struct {
+	started   time.Time
+	replicas  []*rig.Client
+	endpoints []*catalogv1.Server
+	serial    atomic.Int64
+
+	mu      sync.Mutex
+	history History
+	ids     map[string]bool
+}
+
+func botID(n int) string { return fmt.Sprint("bot", n) }
+
+// didNothing takes a service at its word. Every such answer is left out of the
+// history, so one that was false shows as an effect without a cause.
+func didNothing(err error) bool {
+	e := apierr.FromStatus(err)
+	return e != nil && !slices.Contains([]codes.Code{codes.Unknown, codes.Internal, codes.Canceled, codes.DeadlineExceeded}, status.Code(err))
+}
+
+var noes = []apierr.Reason{apierr.AlreadyExists, apierr.ServerNotFound, apierr.ServerNotRegistered, apierr.NotGranted, apierr.ToolBlocked}
+
+// record times an operation, and adds it to the history.
+func (w *workload) record(op Op, do func() error) {
+	called := time.Since(w.started)
+	err := do()
+	entry := porcupine.Operation{Input: op, Output: Yes, Call: int64(called), Return: int64(time.Since(w.started))}
+	switch e := apierr.FromStatus(err); {
+	case err == nil:
+	case errors.Is(err, errDenied) || e != nil && slices.Contains(noes, e.Reason) && (op.Kind != Ask || e.Reason != apierr.ServerNotFound):
+		entry.Output = No
+	case op.Kind == Ask || didNothing(err):
+		return
+	default:
+		entry.Output, entry.Return = Maybe, math.MaxInt64
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.history.Decisions, w.ids[op.Server] = append(w.history.Decisions, entry), true
+}
+
+var errDenied = errors.New("denied")
+
+func (w *workload) work(ctx context.Context, random *rand.Rand) {
+	for ; ctx.Err() == nil; pause(random, 0, 40*time.Millisecond) {
+		id := fmt.Sprintf("e%d-%d", time.Since(w.started)/epoch, random.IntN(idsPerEpoch))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), opTimeout)
+		w.one(ctx, random, w.replicas[random.IntN(len(w.replicas))], id)
+		cancel()
+	}
+}
+
+func (w *workload) one(ctx context.Context, random *rand.Rand, c *rig.Client, id string) {
+	bot, ref := random.IntN(appliedBot), id+"/"+tool
+	do := func(kind Kind, rpc func() (any, error)) {
+		w.record(Op{kind, id, bot}, func() error { _, err := rpc(); return err })
+	}
+	switch die := random.IntN(100); {
+	case die < 9:
+		server := &catalogv1.Server{Id: id, Endpoint: w.endpoints[random.IntN(len(w.endpoints))].GetEndpoint(), SessionScope: catalogv1.SessionScope_SESSION_SCOPE_SHARED}
+		do(Add, func() (any, error) {
+			return c.Catalog.CreateServer(ctx, &catalogv1.CreateServerRequest{Server: server})
+		})
+	case die < 12:
+		do(Remove, func() (any, error) { return c.Policy.RemoveServer(ctx, &policyv1.RemoveServerRequest{ServerId: id}) })
+	case die < 26:
+		do(Grant, func() (any, error) {
+			return c.Policy.CreateGrant(ctx, &policyv1.CreateGrantRequest{Grant: &policyv1.Grant{BotId: botID(bot), Ref: id + "/*"}})
+		})
+	case die < 30:
+		do(Revoke, func() (any, error) {
+			return c.Policy.RevokeGrant(ctx, &policyv1.RevokeGrantRequest{BotId: botID(bot), Ref: id + "/*"})
+		})
+	case die < 32:
+		do(Block, func() (any, error) { return c.Policy.BlockTool(ctx, &policyv1.BlockToolRequest{Ref: ref}) })
+	case die < 38:
+		do(Unblock, func() (any, error) { return c.Policy.UnblockTool(ctx, &policyv1.UnblockToolRequest{Ref: ref}) })
+	case die < 42:
+		w.apply(ctx, c, id, die > 38)
+	case die < 47:
+		_, _ = c.Catalog.RefreshServer(ctx, &catalogv1.RefreshServerRequest{Id: id})
+	case die < 57:
+		w.list(ctx, c, id, bot)
+	case die < 67:
+		w.check(ctx, c, id, random.IntN(appliedBot+1))
+	default:
+		w.call(ctx, random, id, random.IntN(appliedBot+1))
+	}
+}
+
+// apply grants or prunes one grant, and with it adds or prunes a server of its own.
+func (w *workload) apply(ctx context.Context, c *rig.Client, id string, granting bool) {
+	op, document := Op{Revoke, id, appliedBot}, fmt.Sprintf(`{"version": 1, "bots": {%q: {}}}`, botID(appliedBot))
+	if granting {
+		op.Kind, document = Grant, fmt.Sprintf(`{"version": 1, "servers": {"%s-own": {"http": {"url": %q}}}, "bots": {%q: {"grants": ["%[1]s/*", "%[1]s-own/*"]}}}`,
+			id, w.endpoints[0].GetHttp().GetUrl(), botID(appliedBot))
+	}
+	w.record(op, func() error {
+		_, err := c.Policy.ApplyConfig(ctx, &policyv1.ApplyConfigRequest{Source: id, Document: document, Prune: true, Force: true})
+		if err != nil {
+			// Whatever the reason, some of its transactions may have committed.
+			return errors.New(err.Error())
+		}
+		return nil
+	})
+}
+
+func (w *workload) check(ctx context.Context, c *rig.Client, id string, bot int) (answered bool) {
+	w.record(Op{Ask, id, bot}, func() error {
+		resp, err := c.Runtime.Check(ctx, &policyv1.CheckRequest{BotId: botID(bot), Ref: id + "/" + tool})
+		if answered = err == nil; err != nil || resp.GetAllowed() {
+			return err
+		} else if slices.Contains(noes, apierr.Reason(resp.GetReason())) {
+			return errDenied
+		}
+		return errors.New(resp.GetReason())
+	})
+	return answered
+}
+
+// call repeats a call of unknown outcome once, as a careless caller would.
+func (w *workload) call(ctx context.Context, random *rand.Rand, id string, bot int) {
+	call := Call{ID: fmt.Sprint("call", w.serial.Add(1)), Refused: true}
+	for try := 0; try == 0 || try == 1 && !call.Succeeded && !call.Refused; try++ {
+		w.record(Op{Ask, id, bot}, func() error {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), opTimeout)
+			defer cancel()
+			// The user id is what the trail can be searched by.
+			resp, err := w.replicas[random.IntN(len(w.replicas))].Runtime.CallTool(ctx, &policyv1.CallToolRequest{
+				BotId: botID(bot), UserId: call.ID, RequestId: call.ID, Tool: id + "/" + tool, ArgumentsJson: fmt.Sprintf(`{"id": %q}`, call.ID),
+			})
+			call.Succeeded, call.Refused = resp.GetText() == call.ID, call.Refused && didNothing(err)
+			return err
+		})
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.history.Calls = append(w.history.Calls, call)
+}
+
+// list reads a server's tools at the catalog, or a bot's through policy.
+func (w *workload) list(ctx context.Context, c *rig.Client, id string, bot int) {
+	var (
+		resp interface {
+			GetTools() []*catalogv1.Tool
+			GetServers() []*catalogv1.ServerStatus
+			GetNextPageToken() string
+		}
+		wait = durationpb.New(200 * time.Millisecond)
+	)
+	if bot == 0 {
+		resp, _ = c.Catalog.ListTools(ctx, &catalogv1.ListToolsRequest{ServerIds: []string{id}, MaxWait: wait})
+	} else {
+		resp, _ = c.Runtime.ListTools(ctx, &policyv1.ListToolsRequest{BotId: botID(bot), MaxWait: wait})
+	}
+	var names []string
+	for _, t := range resp.GetTools() {
+		// A block can withhold that one.
+		if t.GetServerId() == id && t.GetName() != tool {
+			names = append(names, t.GetName())
+		}
+	}
+	listed := slices.ContainsFunc(resp.GetServers(), func(s *catalogv1.ServerStatus) bool {
+		return s.GetId() == id && s.GetHealth().GetLastSuccessTime() != nil
+	})
+	if (listed || len(names) > 0) && resp.GetNextPageToken() == "" {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.history.Lists = append(w.history.Lists, strings.Join(names, " "))
+	}
+}
