@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [interop, conformance, chaos]
+  build-tags: [interop, conformance, chaos, stack]
 
 linters:
   default: standard

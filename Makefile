@@ -16,19 +16,44 @@ SEED      ?= 1
 LENGTH    ?= 45s
 PGBOUNCER ?= $(or $(shell command -v pgbouncer),/usr/sbin/pgbouncer)
 
-.PHONY: help build run test interop conformance chaos test-pgbouncer test-postgres bench lint generate check-generated check-modules tidy clean
+PREFIX  ?= /usr/local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+RELEASE := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/toolcrib/toolcrib/internal/serve.version=$(VERSION)'
+SERVICES := ./services/catalog/cmd/... ./services/policy/cmd/...
+PROGRAMS := $(SERVICES) ./deploy/local/cmd/...
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+
+.PHONY: $(shell awk -F : '/^[a-z-]+:/ {print $$1}' Makefile)
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build the two services and the local stack into bin/
-	go build -o bin/ ./services/catalog/cmd/... ./services/policy/cmd/... ./deploy/local/cmd/...
+	go build -o bin/ $(PROGRAMS)
+
+install: ## Install the three programs into PREFIX/bin
+	$(RELEASE) -o bin/release/ $(PROGRAMS)
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install bin/release/toolcrib-* "$(DESTDIR)$(PREFIX)/bin"
+
+dist: ## Build archives for PLATFORMS into dist/, with checksums
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+	  name=toolcrib-$(VERSION)-$${platform/\//-}; programs="$(PROGRAMS)"; \
+	  [[ $$platform != windows/* ]] || programs="$(SERVICES)"; \
+	  GOOS=$${platform%/*} GOARCH=$${platform#*/} $(RELEASE) -o dist/$$name/ $$programs; \
+	  cp -R README.md docs dist/$$name; tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	done
+	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
 
 run: build $(if $(shell command -v grpcurl),,$(TOOLS)/grpcurl) ## Start the local stack (DATA_DIR, PORT_BASE, RUN_FLAGS)
 	exec bin/toolcrib-local --stop-with-parent --data-dir "$(DATA_DIR)" --port-base $(PORT_BASE) $(RUN_FLAGS)
 
 test: ## Run the tests with -race, on a PostgreSQL of their own
 	go test -race -count=1 $(TEST_FLAGS) $(PACKAGES)
+
+test-stack: $(TOOLS)/grpcurl ## Install the programs, and test toolcrib-local and the manual's commands with them
+	go test -tags stack -count=1 ./deploy/local/cmd/...
 
 interop: ## Run the main job against the reference MCP servers (needs Node)
 	npm ci --prefix test/interop --ignore-scripts --no-audit --no-fund
@@ -53,9 +78,18 @@ bench: ## Measure speed and memory at scale, into bin/bench.json (Linux; about 6
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run golangci-lint, go vet, buf lint and buf format
 	$(TOOLS)/golangci-lint run $(PACKAGES)
-	go vet -tags interop,conformance,chaos $(PACKAGES)
+	go vet -tags interop,conformance,chaos,stack $(PACKAGES)
 	$(TOOLS)/buf lint
 	$(TOOLS)/buf format --diff --exit-code
+
+breaking: $(TOOLS)/buf ## Fail if the API breaks what the git ref AGAINST has
+	$(TOOLS)/buf breaking --against '.git#ref=$(or $(AGAINST),$(error set AGAINST))'
+
+check-deploy: ## Check the manifests and the alert rules (needs kustomize, docker-compose and promtool)
+	kustomize build deploy/kubernetes > /dev/null
+	POSTGRES_PASSWORD=unused docker-compose --file deploy/compose/compose.yaml config --quiet
+	promtool check rules deploy/monitoring/alerts.yaml
+	promtool test rules deploy/monitoring/alerts_test.yaml
 
 generate: $(TOOLS)/buf $(TOOLS)/sqlc $(TOOLS)/protoc-gen-go ## Regenerate code from proto/ and the SQL queries
 	$(TOOLS)/printvalidate > third_party/buf/validate/validate.proto
@@ -64,7 +98,7 @@ generate: $(TOOLS)/buf $(TOOLS)/sqlc $(TOOLS)/protoc-gen-go ## Regenerate code f
 	$(TOOLS)/buf build proto --exclude-imports --as-file-descriptor-set -o internal/serve/api.binpb
 	rm -f services/*/internal/store/*.sql.go
 	$(TOOLS)/sqlc generate
-	go test ./services/policy/internal/config -run TestSchema -update
+	go test ./services/policy/internal/config ./internal/serve -run 'TestSchema|TestReference' -update
 
 check-generated: ## Fail if generating would change anything
 	@sum() { git ls-files -zco --exclude-standard | sort -zu | xargs -0 cksum 2>&1 || true; }; \
@@ -78,7 +112,7 @@ tidy: ## Run go mod tidy in each module
 	for m in $(MODULES); do GOWORK=off go -C $$m mod tidy; done
 
 clean: ## Delete what was built; the local stack's data stays
-	rm -rf bin test/*/node_modules
+	rm -rf bin dist test/*/node_modules
 
 # Each tool is pinned by a module of its own, so that none can move another's
 # dependencies and "make run" downloads only what it needs.

@@ -13,6 +13,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/unit"
+
 	"github.com/alecthomas/kong"
 
 	"github.com/toolcrib/toolcrib/internal/size"
@@ -33,13 +36,25 @@ var builtVersion = sync.OnceValue(func() string {
 
 // Common holds the flags that every command of a service takes.
 type Common struct {
-	LogLevel  slog.Level       `default:"info" help:"debug, info, warn or error. Successful RPCs are logged at debug."`
-	LogFormat string           `default:"json" enum:"json,text" help:"json or text."`
-	Version   kong.VersionFlag `env:"-" help:"Print the version and exit."`
+	LogLevel  slog.Level        `default:"info" help:"debug, info, warn or error. Successful RPCs are logged at debug."`
+	LogFormat string            `default:"json" enum:"json,text" help:"json or text."`
+	Setenv    map[string]string `env:"-" mapsep:"none" placeholder:"NAME=VALUE" help:"Set a CA or proxy variable, for a service manager that cannot."`
+	Version   kong.VersionFlag  `env:"-" help:"Print the version and exit."`
 }
 
-// AfterApply sets up the default logger; kong calls it.
+// Tools holds the commands that both services have.
+type Tools struct {
+	NewToken auth.NewTokenCommand `cmd:"" help:"Make a token, and print its entry for the principals file."`
+	Service  unit.Command         `cmd:"" help:"Print a systemd unit, a launchd plist or a Windows task that keeps this shell's CA and proxy settings."`
+}
+
+// AfterApply sets up the environment and the default logger; kong calls it.
 func (c *Common) AfterApply() error {
+	for name, value := range c.Setenv {
+		if err := os.Setenv(name, value); err != nil {
+			return fmt.Errorf("--setenv: %w", err)
+		}
+	}
 	opts := &slog.HandlerOptions{Level: c.LogLevel}
 	if c.LogFormat == "text" {
 		slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, opts)))

@@ -28,6 +28,7 @@ const streamWorkers = 128
 type Flags struct {
 	PrincipalsFile  string            `required:"" placeholder:"FILE" help:"YAML file of who may call, with which role. Read again when it changes."`
 	TLS             TLS               `embed:""`
+	ProbeListen     string            `placeholder:"HOST:PORT" help:"Address to serve gRPC health alone on, in plaintext, for probes that cannot speak TLS."`
 	ShutdownDelay   time.Duration     `default:"0s" zero:"" help:"On SIGTERM, how long to keep serving while reporting not ready, for load balancers to notice."`
 	ShutdownTimeout time.Duration     `default:"8s" help:"How long requests under way then get to finish."`
 	Telemetry       telemetry.Options `embed:"" group:"Telemetry"`
@@ -36,6 +37,7 @@ type Flags struct {
 // Server is a gRPC listener that has yet to serve.
 type Server struct {
 	flags       Flags
+	probes      net.Listener
 	listener    net.Listener
 	options     []grpc.ServerOption
 	principals  *reload.Value[*auth.Principals]
@@ -72,6 +74,11 @@ func Listen(ctx context.Context, name, address string, flags Flags) (*Server, er
 	if s.listener, err = flags.TLS.Listen(ctx, "--listen", address); err != nil {
 		return nil, err
 	}
+	if flags.ProbeListen != "" {
+		if s.probes, err = (TLS{Plaintext: true}).Listen(ctx, "--probe-listen", flags.ProbeListen); err != nil {
+			return nil, err
+		}
+	}
 	metrics, err := s.ListenHTTP(ctx, "--metrics-listen", flags.Telemetry.MetricsListen, ForPrograms)
 	if err != nil {
 		return nil, err
@@ -104,8 +111,14 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 	grpc_health_v1.RegisterHealthServer(server, status)
 	registerReflection(server)
 
-	failed := make(chan error, 1+len(s.sites))
+	failed := make(chan error, 2+len(s.sites))
 	go func() { failed <- server.Serve(s.listener) }()
+	if s.probes != nil {
+		probes := grpc.NewServer()
+		defer probes.Stop()
+		grpc_health_v1.RegisterHealthServer(probes, status)
+		go func() { failed <- probes.Serve(s.probes) }()
+	}
 	for _, site := range s.sites {
 		go site.serve(failed)
 	}

@@ -22,7 +22,8 @@ import (
 // they can fail.
 func TestNoSecretGetsOut(t *testing.T) {
 	t.Parallel()
-	debug := []string{"--log-level", "debug"}
+	collector, traces := rig.Collect(t)
+	debug := []string{"--log-level", "debug", "--otlp-endpoint", collector}
 	stack := rig.Start(t, rig.Options{
 		Catalogs: 2, Policies: 2, CatalogFlags: append(debug, "--public-url", publicURL, "--allow-command", "sh"), PolicyFlags: append(debug, "--audit-arguments"),
 	})
@@ -103,8 +104,9 @@ func TestNoSecretGetsOut(t *testing.T) {
 		see(p.Log())
 	}
 
+	see(traces())
 	all := seen.String()
-	for _, echo := range []string{"Authorization:[Bearer REDACTED]", "B=REDACTED", "cannot revoke"} {
+	for _, echo := range []string{"Authorization:[Bearer REDACTED]", "B=REDACTED", "cannot revoke", "tools/call whoami"} {
 		require.Positive(t, strings.Count(all, echo), "the failure that gives %q was not reached", echo)
 	}
 	for _, secret := range append(secrets, f.issuer.known()...) {

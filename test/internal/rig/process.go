@@ -41,7 +41,8 @@ type Process struct {
 
 var crash = regexp.MustCompile(`DATA RACE|panic: |fatal error: `)
 
-func newProcess(t testing.TB, service string, flags, env []string) *Process {
+// NewProcess returns a replica that has yet to start, and stops when the test ends.
+func NewProcess(t testing.TB, service string, flags, env []string) *Process {
 	p := &Process{Address: FreeAddress(t), Flags: flags, Env: env, t: t, service: service}
 	t.Cleanup(func() {
 		p.Stop()

@@ -74,7 +74,7 @@ func Start(t testing.TB, opts Options) *Stack {
 	}
 	var addresses []string
 	for range max(1, opts.Catalogs) {
-		p := newProcess(t, "catalog", slices.Concat([]string{
+		p := NewProcess(t, "catalog", slices.Concat([]string{
 			"--database-url", s.CatalogDB.serviceURL(opts.Route), "--principals-file", s.PrincipalsFile, "--sealing-key-file", s.KeyFile,
 			"--allow-loopback", "--allow-command", self(t),
 		}, opts.CatalogFlags), opts.CatalogEnv)
@@ -92,7 +92,7 @@ func Start(t testing.TB, opts Options) *Stack {
 		}
 	}
 	for i := 0; !opts.NoPolicy && i < max(1, opts.Policies); i++ {
-		p := newProcess(t, "policy", slices.Concat([]string{
+		p := NewProcess(t, "policy", slices.Concat([]string{
 			"--database-url", s.PolicyDB.serviceURL(opts.Route), "--principals-file", s.PrincipalsFile,
 			"--catalog", strings.Join(addresses, ","), "--catalog-token-file", WriteFile(t, PeerToken),
 		}, opts.PolicyFlags), nil)

@@ -1,3 +1,5 @@
+//go:build stack
+
 package main
 
 import (
@@ -78,10 +80,7 @@ func listen(port int) (net.Listener, error) {
 
 func (s site) command(ctx context.Context, flags ...string) *exec.Cmd {
 	flags = append([]string{"--data-dir", s.dataDir, "--port-base", strconv.Itoa(s.portBase)}, flags...)
-	cmd := exec.CommandContext(ctx, filepath.Join(binDir, "toolcrib-local"), flags...)
-	// The race detector would add a second to each exit.
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
-	return cmd
+	return exec.CommandContext(ctx, filepath.Join(binDir, "toolcrib-local"), flags...)
 }
 
 // refusal returns what a stack that must not start prints.

@@ -1,3 +1,5 @@
+//go:build stack
+
 package main
 
 import (
@@ -7,8 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -20,7 +20,7 @@ import (
 // process id as the name of a file in that folder.
 const pidDirVariable = "STDIO_SERVER_PID_DIR"
 
-// binDir is laid out as "make run" lays out bin/. Its name needs quoting.
+// binDir holds the installed programs. Its name needs quoting.
 var binDir string
 
 func TestMain(m *testing.M) {
@@ -28,35 +28,28 @@ func TestMain(m *testing.M) {
 		serveStdio(dir)
 		return
 	}
-	if err := build(); err != nil {
+	prefix, err := os.MkdirTemp("", "toolcrib's prefix ")
+	if err != nil {
 		log.Fatal(err)
+	}
+	defer os.RemoveAll(prefix)
+	if err := install(prefix); err != nil {
+		log.Panic(err)
 	}
 	m.Run()
 }
 
-// build gives the programs the race detector if this test has it. They are kept
-// between runs, since linking takes longer than the tests.
-func build() error {
+// install puts the programs away from the checkout, with grpcurl where "make run" has it.
+func install(prefix string) error {
 	root, err := filepath.Abs("../../../..")
 	if err != nil {
 		return err
 	}
-	binDir = filepath.Join(root, "bin", "test local")
-	args := []string{"build", "-C", root}
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args, binDir = append(args, "-race"), binDir+"-race"
+	if out, err := exec.CommandContext(context.Background(), "make", "-C", root, "install", "PREFIX="+prefix).CombinedOutput(); err != nil {
+		return fmt.Errorf("make install: %w\n%s", err, out)
 	}
-	args = append(args, "-o", binDir+"/", "./services/catalog/cmd/...", "./services/policy/cmd/...", "./deploy/local/cmd/...")
-
-	ctx := context.Background()
-	grpcurl := exec.CommandContext(ctx, "go", "build", "-C", root+"/tools/grpcurl", "-o", binDir+"/tools/", "tool")
-	grpcurl.Env = append(os.Environ(), "GOWORK=off", "CGO_ENABLED=0")
-	for _, cmd := range []*exec.Cmd{exec.CommandContext(ctx, "go", args...), grpcurl} {
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", cmd, err, out)
-		}
-	}
-	return nil
+	binDir = filepath.Join(prefix, "bin")
+	return os.Symlink(filepath.Join(root, "bin", "tools"), filepath.Join(binDir, "tools"))
 }
 
 // serveStdio outlasts its input, so that only being stopped ends it in time.

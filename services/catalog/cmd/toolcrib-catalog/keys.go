@@ -54,3 +54,10 @@ func (c *resealCommand) Run(ctx context.Context) error {
 	fmt.Printf("Re-sealed %d secrets. All are now under the key %s, so the file's other keys can go.\n", moved, ring.First())
 	return nil
 }
+
+type newKeyCommand struct{}
+
+func (newKeyCommand) Run() error {
+	_, err := fmt.Println(seal.NewKey())
+	return err
+}

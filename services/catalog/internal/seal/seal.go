@@ -7,6 +7,7 @@ package seal
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
@@ -46,6 +47,13 @@ func (p Place) bytes() []byte { return append(p.Server[:], p.Slot...) }
 type Ring struct {
 	current string
 	keys    map[string]cipher.AEAD
+}
+
+// NewKey returns a line for a key file.
+func NewKey() string {
+	key := make([]byte, keyBytes)
+	_, _ = rand.Read(key) // It never fails.
+	return base64.StdEncoding.EncodeToString(key)
 }
 
 // ParseRing reads a key file: a base64 key on each line, and # comments. A

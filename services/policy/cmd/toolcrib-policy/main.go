@@ -3,16 +3,34 @@
 package main
 
 import (
+	"context"
+
+	"github.com/toolcrib/toolcrib/internal/pg"
 	"github.com/toolcrib/toolcrib/internal/serve"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
 type cli struct {
 	serve.Common
-	Serve  serveCommand  `cmd:"" default:"withargs" help:"Serve policy. This is the default."`
-	Apply  applyCommand  `cmd:"" help:"Apply a config file, or an MCP client's, through a running policy service. Exits with 3 on a conflict."`
-	Export exportCommand `cmd:"" help:"Print a running policy service's config."`
+	Serve   serveCommand   `cmd:"" default:"withargs" help:"Serve policy. This is the default."`
+	Apply   applyCommand   `cmd:"" help:"Apply a config file, or an MCP client's, through a running policy service. Exits with 3 on a conflict."`
+	Export  exportCommand  `cmd:"" help:"Print a running policy service's config."`
+	Migrate migrateCommand `cmd:"" help:"Bring the database's schema up to date, as serving also does, and exit."`
+	serve.Tools
 }
 
 func main() {
 	serve.Main("toolcrib-policy", "The toolcrib policy service: it decides which bot may call which tool, and keeps the audit trail.", &cli{})
+}
+
+type migrateCommand struct {
+	Database pg.Options `embed:""`
+}
+
+func (c *migrateCommand) Run(ctx context.Context) error {
+	db, err := store.Open(ctx, c.Database)
+	if err == nil {
+		db.Close()
+	}
+	return err
 }

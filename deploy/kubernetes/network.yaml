@@ -1,0 +1,59 @@
+# Nothing is allowed but metrics, DNS, PostgreSQL, a trace collector, and what follows.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: default
+spec:
+  podSelector: {}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: 7409}]
+      from:
+        - namespaceSelector:
+            matchLabels: {toolcrib/monitoring: "true"}
+  egress:
+    - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 5432}, {port: 6432}, {port: 4318}]
+---
+# Only the catalog goes out to MCP servers, and only its OAuth callback is open to all.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: catalog
+spec:
+  podSelector:
+    matchLabels: {app: catalog}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: 7401}]
+      from:
+        - podSelector:
+            matchLabels: {app: policy}
+        - namespaceSelector:
+            matchLabels: {toolcrib/admin: "true"}
+    - ports: [{port: 7403}]
+  egress:
+    - to:
+        - namespaceSelector: {}
+        - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
+---
+# Policy serves labelled namespaces, and calls the catalog.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: policy
+spec:
+  podSelector:
+    matchLabels: {app: policy}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports: [{port: 7402}, {port: 7404}]
+      from:
+        - namespaceSelector:
+            matchLabels: {toolcrib/admin: "true"}
+        - namespaceSelector:
+            matchLabels: {toolcrib/bots: "true"}
+  egress:
+    - ports: [{port: 7401}]
+      to:
+        - podSelector:
+            matchLabels: {app: catalog}

@@ -1,0 +1,57 @@
+groups:
+  - name: toolcrib
+    rules:
+      - alert: ToolcribNotReady
+        expr: toolcrib_ready == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A replica cannot reach its database.
+      - alert: ToolcribCallsFailing
+        expr: sum(rate(toolcrib_calls_total{outcome=~"not_run|unknown"}[5m])) / sum(rate(toolcrib_calls_total[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 5% of allowed calls did not run, or have an unknown outcome.
+      - alert: ToolcribCatalogUnreachable
+        expr: sum(rate(toolcrib_rpcs_total{reason="CATALOG_UNAVAILABLE"}[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Policy cannot reach the catalog.
+      - alert: ToolcribInternalErrors
+        expr: sum(rate(toolcrib_rpcs_total{reason=~"INTERNAL|SEALING_KEY_MISSING"}[5m])) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: RPCs fail for a reason that only the log has, or for want of a sealing key.
+      - alert: ToolcribOverloaded
+        expr: sum(rate(toolcrib_refusals_total{reason="OVERLOADED"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls are refused for want of slots. Look for a slow server, or add replicas.
+      - alert: ToolcribFollowerBehind
+        expr: min(toolcrib_follower_lag_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The catalog's changes are not reaching the audit trail or watches.
+      - alert: ToolcribServersFailing
+        expr: max by (failure) (toolcrib_servers{failure!="none"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Servers cannot be listed. ListServers names them and the cause.
+      - alert: ToolcribRefreshesBehind
+        expr: max(toolcrib_refresh_backlog_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Background refreshes are late. Raise --refresh-concurrency, or add replicas.
+      - alert: ToolcribDatabasePoolFull
+        expr: toolcrib_database_connections_in_use >= toolcrib_database_connections_max
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica is using all of its database connections.

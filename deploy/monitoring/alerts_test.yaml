@@ -1,0 +1,16 @@
+rule_files: [alerts.yaml]
+tests:
+  - input_series:
+      - {series: 'toolcrib_calls_total{outcome="ok"}', values: 0+90x40}
+      - {series: 'toolcrib_calls_total{outcome="unknown"}', values: 0x15 0+10x25}
+      - {series: 'toolcrib_follower_lag_seconds{instance="stuck"}', values: 0+60x40}
+      - {series: 'toolcrib_follower_lag_seconds{instance="well"}', values: 0x40}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: ToolcribCallsFailing}
+      - eval_time: 35m
+        alertname: ToolcribCallsFailing
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Over 5% of allowed calls did not run, or have an unknown outcome."}
+      # One replica that follows is enough.
+      - {eval_time: 35m, alertname: ToolcribFollowerBehind}

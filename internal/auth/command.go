@@ -1,0 +1,35 @@
+package auth
+
+import (
+	"fmt"
+	"os"
+)
+
+// NewTokenCommand is a kong command that makes a token for the principals file.
+type NewTokenCommand struct {
+	Name string `arg:"" help:"Who it is for, as the audit trail will show it."`
+	Role string `arg:"" enum:"admin,viewer,runtime,peer" help:"admin, viewer, runtime or peer."`
+	File string `name:"token-file" env:"-" placeholder:"FILE" help:"Write the token to this new file, and not to stderr."`
+}
+
+// Run prints the entry on stdout, so that it can be appended to the file.
+func (c *NewTokenCommand) Run() error {
+	token := NewToken()
+	entry := fmt.Sprintf("  - {name: %q, role: %s, token_sha256: [%q]}\n", c.Name, c.Role, HashToken(token))
+	if _, err := ParsePrincipals([]byte("principals:\n" + entry)); err != nil {
+		return err
+	}
+	out := os.Stderr
+	if c.File != "" {
+		var err error
+		if out, err = os.OpenFile(c.File, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+			return fmt.Errorf("--token-file: %w", err)
+		}
+		defer out.Close()
+	}
+	if _, err := fmt.Fprintln(out, token); err != nil {
+		return err
+	}
+	fmt.Print(entry)
+	return nil
+}
