@@ -15,10 +15,10 @@ import (
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
-// command runs a service's program with no environment but env, and returns its stdout.
-func command(t *testing.T, env []string, service string, args ...string) string {
+// command runs the catalog's program with no environment but env, and returns its stdout.
+func command(t *testing.T, env []string, args ...string) string {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), rig.Binary(service), args...)
+	cmd := exec.CommandContext(t.Context(), rig.Binary("catalog"), args...)
 	cmd.Env, cmd.Stderr = append([]string{"GORACE=atexit_sleep_ms=0"}, env...), t.Output()
 	out, err := cmd.Output()
 	require.NoError(t, err)

@@ -30,14 +30,14 @@ func TestAServiceKeepsItsShellsCA(t *testing.T) {
 	ca, tokenFile := filepath.Join(t.TempDir(), `the "5%" $CA.pem`), filepath.Join(t.TempDir(), "token")
 	require.NoError(t, os.WriteFile(ca, []byte(authority.PEM), 0o600))
 
-	command(t, nil, "catalog", "migrate", "--database-url", db.URL)
+	command(t, nil, "migrate", "--database-url", db.URL)
 	assert.Zero(t, db.Int("SELECT count(*) FROM servers"))
-	principals := rig.WriteFile(t, "principals:\n"+command(t, nil, "catalog", "new-token", "ops", "admin", "--token-file", tokenFile))
+	principals := rig.WriteFile(t, "principals:\n"+command(t, nil, "new-token", "ops", "admin", "--token-file", tokenFile))
 	token, err := os.ReadFile(tokenFile)
 	require.NoError(t, err)
-	flags := []string{"--principals-file", principals, "--sealing-key-file", rig.WriteFile(t, command(t, nil, "catalog", "new-key")), "--allow-loopback"}
+	flags := []string{"--principals-file", principals, "--sealing-key-file", rig.WriteFile(t, command(t, nil, "new-key")), "--allow-loopback"}
 	definition := func(manager string) string {
-		text := command(t, []string{"NODE_EXTRA_CA_CERTS=" + ca, "TOOLCRIB_DATABASE_URL=" + db.URL}, "catalog", append([]string{"service", manager, "--"}, flags...)...)
+		text := command(t, []string{"NODE_EXTRA_CA_CERTS=" + ca, "TOOLCRIB_DATABASE_URL=" + db.URL}, append([]string{"service", manager, "--"}, flags...)...)
 		assert.NotContains(t, text, "postgres://")
 		return text
 	}

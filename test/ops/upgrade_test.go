@@ -105,7 +105,7 @@ func TestEarlierReleasesDataOpensWhole(t *testing.T) {
 			}
 			require.NoError(t, os.WriteFile(s.KeyFile, []byte(rig.NewKey()+was.SealingKey), 0o600))
 			// This migrates the catalog, and opens every secret.
-			assert.Contains(t, command(t, nil, "catalog", "reseal", "--database-url", s.CatalogDB.URL, "--sealing-key-file", s.KeyFile), "Re-sealed 4 secrets")
+			assert.Contains(t, command(t, nil, "reseal", "--database-url", s.CatalogDB.URL, "--sealing-key-file", s.KeyFile), "Re-sealed 4 secrets")
 			s.Catalogs[0].Start()
 			s.Policies[0].Start()
 
