@@ -2,9 +2,9 @@ rule_files: [alerts.yaml]
 tests:
   - input_series:
       - {series: 'toolcrib_calls_total{outcome="ok"}', values: 0+90x40}
-      - {series: 'toolcrib_calls_total{outcome="unknown"}', values: 0+0x15 0+10x25}
+      - {series: 'toolcrib_calls_total{outcome="unknown"}', values: _x15 0+10x25}
       - {series: 'toolcrib_follower_lag_seconds{instance="stuck"}', values: 0+60x40}
-      - {series: 'toolcrib_follower_lag_seconds{instance="well"}', values: 0+0x40}
+      - {series: 'toolcrib_follower_lag_seconds{instance="well"}', values: 1+1x40}
     alert_rule_test:
       - {eval_time: 15m, alertname: ToolcribCallsFailing}
       - eval_time: 35m

@@ -16,7 +16,7 @@ import (
 const (
 	Call = 1
 	// List reads more, and holds a database connection of its own.
-	List = 8
+	List = 2
 	// BytesPerSlot of arguments cost one more.
 	BytesPerSlot = 32 << 10
 )
@@ -25,7 +25,7 @@ var inUse = telemetry.Gauge("slots_in_use", "Slots that bots' requests hold, out
 
 // Options are the operator's limit.
 type Options struct {
-	Slots int `default:"1024" help:"How much bots may have under way on this replica: a call is 1 slot, plus 1 for each 32 KiB of arguments, and a list or a search is 8. One bot or server gets half at most."`
+	Slots int `default:"1024" help:"How much bots may have under way on this replica: a call is 1 slot, plus 1 for each 32 KiB of arguments, and a list or a search is 2. One bot or server gets half at most."`
 }
 
 // Pool is a replica's slots.

@@ -1,0 +1,87 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+func (b *builder) readYAML(root *node, text string) error {
+	var first, second yaml.Node
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		message := strings.TrimPrefix(err.Error(), "yaml: ")
+		if strings.Contains(text, "\n\t") {
+			message += "; YAML is indented with spaces, not tabs"
+		}
+		return fmt.Errorf("the document is not valid YAML: %s", message)
+	}
+	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
+		return errors.New(`there is more after the end of the YAML document, which a line "..." or "---" marks`)
+	}
+	b.fromYAML(root, first.Content[0], 0)
+	return b.err
+}
+
+func (b *builder) fromYAML(n *node, y *yaml.Node, merges int) {
+	if n == nil {
+		return
+	}
+	switch y.Kind {
+	case yaml.AliasNode:
+		b.fromYAML(n, y.Alias, merges)
+	case yaml.SequenceNode:
+		n.shape = list
+		for _, item := range y.Content {
+			b.fromYAML(b.child(n, "", item.Line), item, merges)
+		}
+	case yaml.MappingNode:
+		n.shape = object
+		for pair := range slices.Chunk(y.Content, 2) {
+			if pair[0].Tag != "!!merge" {
+				b.fromYAML(b.child(n, pair[0].Value, pair[0].Line), pair[1], merges)
+			}
+		}
+		for pair := range slices.Chunk(y.Content, 2) {
+			if pair[0].Tag == "!!merge" {
+				b.merge(n, pair[1], merges+1)
+			}
+		}
+	default:
+		if b.bytes += len(y.Value); y.Tag != "!!null" {
+			n.shape, n.text = scalar, y.Value
+		}
+	}
+}
+
+// merge is YAML's "<<": it adds the members that n lacks.
+func (b *builder) merge(n *node, y *yaml.Node, merges int) {
+	if b.nodes += len(n.children) + 1; b.err == nil && (merges > maxDepth || b.nodes > maxNodes) {
+		b.err = errTooMany
+	}
+	if b.err != nil {
+		return
+	}
+	from := &node{parent: n.parent}
+	b.fromYAML(from, y, merges)
+	sources, has := []*node{from}, map[string]bool{}
+	if from.shape == list {
+		sources = from.children
+	}
+	for _, member := range n.children {
+		has[member.key] = true
+	}
+	for _, source := range sources {
+		for _, member := range source.children {
+			if !has[member.key] {
+				has[member.key], member.parent, n.children = true, n, append(n.children, member)
+			}
+		}
+	}
+}
