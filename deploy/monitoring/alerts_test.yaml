@@ -1,6 +1,7 @@
 rule_files: [alerts.yaml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'toolcrib_calls_total{outcome="ok"}', values: 0+90x40}
       - {series: 'toolcrib_calls_total{outcome="unknown"}', values: _x15 0+10x25}
       - {series: 'toolcrib_follower_lag_seconds{instance="stuck"}', values: 0+60x40}
