@@ -5,6 +5,10 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+
 	"github.com/stretchr/testify/assert"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
@@ -58,5 +62,35 @@ func TestCurrentDecisions(t *testing.T) {
 			rig.Refused(t, errOf(onSecond.Call("", s.read, "")), change.reason)
 			assert.Equal(t, 1, s.mcp.Count("tools/call"))
 		})
+	}
+}
+
+func TestCheckSeesEachChangeAtTheCatalogAtOnce(t *testing.T) {
+	t.Parallel()
+	s := rig.Start(t, rig.Options{Link: true})
+	mcp := s.Serve("files", "read")
+	s.Bot("helper", "files/read")
+	s.Link.Hold(t, "ListEvents")
+	reason := func() string {
+		resp, err := s.Runtime.Check(t.Context(), &policyv1.CheckRequest{BotId: "helper", Ref: "files/read"})
+		require.NoError(t, err)
+		return resp.GetReason()
+	}
+	list := func(tool string) {
+		mcp.SetTools(rig.Tools(tool)...)
+		must(s.Refresh("files"))(t)
+	}
+	disable := func() {
+		must(s.Catalog.UpdateServer(t.Context(), &catalogv1.UpdateServerRequest{Server: &catalogv1.Server{Id: "files", Disabled: true}}))(t)
+	}
+	for _, step := range []struct {
+		change func()
+		want   string
+	}{{func() { list("other") }, "MCP_TOOL_UNKNOWN"}, {disable, "SERVER_DISABLED"}} {
+		list("read")
+		// By the third, the answer rests on the list in memory.
+		require.Equal(t, []string{"", "", ""}, []string{reason(), reason(), reason()})
+		step.change()
+		assert.Equal(t, step.want, reason())
 	}
 }

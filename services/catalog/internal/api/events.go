@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/pg"
+
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -45,6 +47,18 @@ func (s *peerService) ListEvents(ctx context.Context, req *catalogv1.ListEventsR
 	return &catalogv1.ListEventsResponse{Events: events}, err
 }
 
+func (s *peerService) GetLastEvent(ctx context.Context, _ *catalogv1.GetLastEventRequest) (*catalogv1.GetLastEventResponse, error) {
+	last, err := s.Store.LastEvent(ctx)
+	if pg.NoRows(err) {
+		return &catalogv1.GetLastEventResponse{}, nil
+	}
+	return &catalogv1.GetLastEventResponse{Cursor: cursorOf(last.Number, last.ID)}, err
+}
+
+func cursorOf(number int64, id uuid.UUID) string {
+	return strconv.FormatInt(number, 10) + "." + id.String()
+}
+
 // eventsAfter checks the cursor every time. A restored log uses its numbers
 // again, and only the random id shows that it is another event's.
 func (p Parts) eventsAfter(ctx context.Context, cursor string) ([]*catalogv1.Event, error) {
@@ -77,7 +91,7 @@ func eventProto(e *store.Event) *catalogv1.Event {
 		return nil
 	}
 	return &catalogv1.Event{
-		Cursor: strconv.FormatInt(e.Number, 10) + "." + e.ID.String(), Id: e.ID.String(), Type: e.Type, Time: timestamppb.New(e.Time),
+		Cursor: cursorOf(e.Number, e.ID), Id: e.ID.String(), Type: e.Type, Time: timestamppb.New(e.Time),
 		Actor:    &catalogv1.Actor{Principal: e.Principal, TokenId: e.TokenID},
 		ServerId: e.ServerID, ServerUid: e.ServerUID.String(), Added: e.Added, Removed: e.Removed, Changed: e.Changed, Fields: e.Fields,
 		UserId: e.UserID, CredentialCount: e.CredentialCount,

@@ -117,6 +117,22 @@ func (q *Queries) EventsAfter(ctx context.Context, after int64, maxRows int32) (
 	return items, nil
 }
 
+const lastEvent = `-- name: LastEvent :one
+SELECT number, id FROM events ORDER BY number DESC LIMIT 1
+`
+
+type LastEventRow struct {
+	Number int64
+	ID     uuid.UUID
+}
+
+func (q *Queries) LastEvent(ctx context.Context) (LastEventRow, error) {
+	row := q.db.QueryRow(ctx, lastEvent)
+	var i LastEventRow
+	err := row.Scan(&i.Number, &i.ID)
+	return i, err
+}
+
 const lastEventNumber = `-- name: LastEventNumber :one
 SELECT last_number FROM event_counter
 `

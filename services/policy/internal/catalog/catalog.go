@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -28,6 +29,9 @@ type Client struct {
 	timeout time.Duration
 	cache   *cache
 	shared  *batch.Group[uuid.UUID, *List]
+	// lastEvent is the latest answer that lastEvents has had.
+	lastEvent  atomic.Pointer[string]
+	lastEvents *batch.Group[struct{}, string]
 }
 
 // Dial returns a Client. It does not need the catalog to be up.
@@ -37,7 +41,8 @@ func Dial(opts Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{conn: conn, peer: catalogv1.NewPeerServiceClient(conn), timeout: opts.Timeout, cache: newCache(int(opts.CacheBytes))}
-	c.shared = batch.New(c.readShared)
+	c.shared, c.lastEvents = batch.New(c.readShared), batch.New(c.readLastEvent)
+	c.lastEvent.Store(new(""))
 	return c, nil
 }
 

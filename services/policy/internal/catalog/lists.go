@@ -24,6 +24,9 @@ type List struct {
 	Version string
 	// Tools are in name order.
 	Tools []*catalogv1.Tool
+
+	// since is an event that had already happened when the list was read.
+	since string
 }
 
 // Tool returns the tool with this name, or nil.
@@ -60,6 +63,24 @@ func (ls Lists) Sorted() []uuid.UUID {
 // Cached returns the list last seen of a server, or nil. It may be outdated.
 func (c *Client) Cached(uid uuid.UUID) *List { return c.cache.get(uid) }
 
+// Unchanged reports whether the catalog says that nothing has happened since a
+// list was read. Its server's health and staleness may have changed all the same.
+func (c *Client) Unchanged(ctx context.Context, list *List) (bool, error) {
+	last, err := c.lastEvents.Do(ctx, struct{}{})
+	return last != "" && last == list.since, err
+}
+
+func (c *Client) readLastEvent(ctx context.Context, askers []struct{}) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	resp, err := c.peer.GetLastEvent(ctx, &catalogv1.GetLastEventRequest{})
+	if err != nil {
+		return nil, unavailable(err)
+	}
+	c.lastEvent.Store(new(resp.GetCursor()))
+	return slices.Repeat([]string{resp.GetCursor()}, len(askers)), nil
+}
+
 // Stored returns the servers' lists as the catalog has them now.
 func (c *Client) Stored(ctx context.Context, uids []uuid.UUID) (Lists, error) {
 	if len(uids) != 1 {
@@ -90,7 +111,7 @@ func (c *Client) read(ctx context.Context, uids []uuid.UUID, maxWait *durationpb
 	if len(uids) == 0 {
 		return nil, nil
 	}
-	req := &catalogv1.ReadListsRequest{MaxWait: maxWait}
+	req, since := &catalogv1.ReadListsRequest{MaxWait: maxWait}, *c.lastEvent.Load()
 	// Held here, since the cache may drop a list before the answer comes.
 	held := make(Lists, len(uids))
 	for _, uid := range uids {
@@ -118,7 +139,7 @@ func (c *Client) read(ctx context.Context, uids []uuid.UUID, maxWait *durationpb
 		if err != nil {
 			return nil, err
 		}
-		list := &List{Server: msg.GetServer(), Version: msg.GetListVersion(), Tools: compact(msg.GetTools())}
+		list := &List{Server: msg.GetServer(), Version: msg.GetListVersion(), Tools: compact(msg.GetTools()), since: since}
 		if old := held[uid]; old != nil && old.Version == list.Version {
 			list.Tools = old.Tools
 		}

@@ -113,10 +113,13 @@ func (d *Decider) Decide(ctx context.Context, q Question) (Decision, error) {
 		return s.decide(uuid.Nil, nil)
 	}
 
-	if q.Cached && len(uids) == 1 {
-		if list := d.catalog.Cached(uids[0]); list != nil {
-			if decision, err := s.decide(uids[0], list); err == nil && decision.Refusal == nil {
+	if list := d.catalog.Cached(uids[0]); list != nil && len(uids) == 1 {
+		if decision, err := s.decide(uids[0], list); err == nil && decision.Refusal == nil {
+			if q.Cached {
 				return decision, nil
+			}
+			if unchanged, err := d.catalog.Unchanged(ctx, list); unchanged || err != nil {
+				return decision, err
 			}
 		}
 	}

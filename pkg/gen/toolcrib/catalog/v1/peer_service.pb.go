@@ -1032,6 +1032,87 @@ func (x *ExportServersResponse) GetServer() *Server {
 	return nil
 }
 
+type GetLastEventRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLastEventRequest) Reset() {
+	*x = GetLastEventRequest{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLastEventRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLastEventRequest) ProtoMessage() {}
+
+func (x *GetLastEventRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLastEventRequest.ProtoReflect.Descriptor instead.
+func (*GetLastEventRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{17}
+}
+
+type GetLastEventResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the log is.
+	Cursor        string `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLastEventResponse) Reset() {
+	*x = GetLastEventResponse{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLastEventResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLastEventResponse) ProtoMessage() {}
+
+func (x *GetLastEventResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLastEventResponse.ProtoReflect.Descriptor instead.
+func (*GetLastEventResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetLastEventResponse) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
 type ListEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// An event's cursor. Empty starts at the beginning of the log.
@@ -1042,7 +1123,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1054,7 +1135,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1067,7 +1148,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{17}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListEventsRequest) GetAfter() string {
@@ -1087,7 +1168,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1180,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1193,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{18}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -1132,7 +1213,7 @@ type ResolveServersResponse_Server struct {
 
 func (x *ResolveServersResponse_Server) Reset() {
 	*x = ResolveServersResponse_Server{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1144,7 +1225,7 @@ func (x *ResolveServersResponse_Server) String() string {
 func (*ResolveServersResponse_Server) ProtoMessage() {}
 
 func (x *ResolveServersResponse_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1266,7 @@ type ReadListsRequest_Held struct {
 
 func (x *ReadListsRequest_Held) Reset() {
 	*x = ReadListsRequest_Held{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1278,7 @@ func (x *ReadListsRequest_Held) String() string {
 func (*ReadListsRequest_Held) ProtoMessage() {}
 
 func (x *ReadListsRequest_Held) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1323,7 @@ type ApplyServersResponse_Result struct {
 
 func (x *ApplyServersResponse_Result) Reset() {
 	*x = ApplyServersResponse_Result{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1335,7 @@ func (x *ApplyServersResponse_Result) String() string {
 func (*ApplyServersResponse_Result) ProtoMessage() {}
 
 func (x *ApplyServersResponse_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,11 +1458,14 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\amanaged\x18\x03 \x01(\bR\amanaged\"\x16\n" +
 	"\x14ExportServersRequest\"L\n" +
 	"\x15ExportServersResponse\x123\n" +
-	"\x06server\x18\x01 \x01(\v2\x1b.toolcrib.catalog.v1.ServerR\x06server\")\n" +
+	"\x06server\x18\x01 \x01(\v2\x1b.toolcrib.catalog.v1.ServerR\x06server\"\x15\n" +
+	"\x13GetLastEventRequest\".\n" +
+	"\x14GetLastEventResponse\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor\")\n" +
 	"\x11ListEventsRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\"H\n" +
 	"\x12ListEventsResponse\x122\n" +
-	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\xe2\a\n" +
+	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\xd0\b\n" +
 	"\vPeerService\x12r\n" +
 	"\x0eResolveServers\x12*.toolcrib.catalog.v1.ResolveServersRequest\x1a+.toolcrib.catalog.v1.ResolveServersResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12e\n" +
@@ -1400,7 +1484,9 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\fApplyServers\x12(.toolcrib.catalog.v1.ApplyServersRequest\x1a).toolcrib.catalog.v1.ApplyServersResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12q\n" +
 	"\rExportServers\x12).toolcrib.catalog.v1.ExportServersRequest\x1a*.toolcrib.catalog.v1.ExportServersResponse\"\a\xb2\xe1\x18\x03\n" +
-	"\x01\x040\x01\x12f\n" +
+	"\x01\x040\x01\x12l\n" +
+	"\fGetLastEvent\x12(.toolcrib.catalog.v1.GetLastEventRequest\x1a).toolcrib.catalog.v1.GetLastEventResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x04\x12f\n" +
 	"\n" +
 	"ListEvents\x12&.toolcrib.catalog.v1.ListEventsRequest\x1a'.toolcrib.catalog.v1.ListEventsResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04BDZBgithub.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1;catalogv1b\x06proto3"
@@ -1417,7 +1503,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP() []byte {
 	return file_toolcrib_catalog_v1_peer_service_proto_rawDescData
 }
 
-var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*ResolveServersRequest)(nil),         // 0: toolcrib.catalog.v1.ResolveServersRequest
 	(*ResolveServersResponse)(nil),        // 1: toolcrib.catalog.v1.ResolveServersResponse
@@ -1436,43 +1522,45 @@ var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*ApplyServersResponse)(nil),          // 14: toolcrib.catalog.v1.ApplyServersResponse
 	(*ExportServersRequest)(nil),          // 15: toolcrib.catalog.v1.ExportServersRequest
 	(*ExportServersResponse)(nil),         // 16: toolcrib.catalog.v1.ExportServersResponse
-	(*ListEventsRequest)(nil),             // 17: toolcrib.catalog.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),            // 18: toolcrib.catalog.v1.ListEventsResponse
-	(*ResolveServersResponse_Server)(nil), // 19: toolcrib.catalog.v1.ResolveServersResponse.Server
-	nil,                                   // 20: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	(*ReadListsRequest_Held)(nil),         // 21: toolcrib.catalog.v1.ReadListsRequest.Held
-	(*ApplyServersResponse_Result)(nil),   // 22: toolcrib.catalog.v1.ApplyServersResponse.Result
-	(*durationpb.Duration)(nil),           // 23: google.protobuf.Duration
-	(*ServerStatus)(nil),                  // 24: toolcrib.catalog.v1.ServerStatus
-	(*Tool)(nil),                          // 25: toolcrib.catalog.v1.Tool
-	(*Progress)(nil),                      // 26: toolcrib.catalog.v1.Progress
-	(*Actor)(nil),                         // 27: toolcrib.catalog.v1.Actor
-	(*timestamppb.Timestamp)(nil),         // 28: google.protobuf.Timestamp
-	(*Event)(nil),                         // 29: toolcrib.catalog.v1.Event
-	(*Server)(nil),                        // 30: toolcrib.catalog.v1.Server
-	(*v1.Change)(nil),                     // 31: toolcrib.v1.Change
+	(*GetLastEventRequest)(nil),           // 17: toolcrib.catalog.v1.GetLastEventRequest
+	(*GetLastEventResponse)(nil),          // 18: toolcrib.catalog.v1.GetLastEventResponse
+	(*ListEventsRequest)(nil),             // 19: toolcrib.catalog.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),            // 20: toolcrib.catalog.v1.ListEventsResponse
+	(*ResolveServersResponse_Server)(nil), // 21: toolcrib.catalog.v1.ResolveServersResponse.Server
+	nil,                                   // 22: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	(*ReadListsRequest_Held)(nil),         // 23: toolcrib.catalog.v1.ReadListsRequest.Held
+	(*ApplyServersResponse_Result)(nil),   // 24: toolcrib.catalog.v1.ApplyServersResponse.Result
+	(*durationpb.Duration)(nil),           // 25: google.protobuf.Duration
+	(*ServerStatus)(nil),                  // 26: toolcrib.catalog.v1.ServerStatus
+	(*Tool)(nil),                          // 27: toolcrib.catalog.v1.Tool
+	(*Progress)(nil),                      // 28: toolcrib.catalog.v1.Progress
+	(*Actor)(nil),                         // 29: toolcrib.catalog.v1.Actor
+	(*timestamppb.Timestamp)(nil),         // 30: google.protobuf.Timestamp
+	(*Event)(nil),                         // 31: toolcrib.catalog.v1.Event
+	(*Server)(nil),                        // 32: toolcrib.catalog.v1.Server
+	(*v1.Change)(nil),                     // 33: toolcrib.v1.Change
 }
 var file_toolcrib_catalog_v1_peer_service_proto_depIdxs = []int32{
-	19, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
-	20, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	21, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
-	23, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
-	24, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
-	25, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	21, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
+	22, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	23, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
+	25, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
+	26, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
+	27, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
 	4,  // 6: toolcrib.catalog.v1.StreamToolRequest.call:type_name -> toolcrib.catalog.v1.InvokeToolRequest
-	26, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
-	27, // 8: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	28, // 9: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
-	27, // 10: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	28, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
+	29, // 8: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	30, // 9: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
+	29, // 10: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
 	12, // 11: toolcrib.catalog.v1.DeleteServerRequest.apply:type_name -> toolcrib.catalog.v1.Apply
-	29, // 12: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
+	31, // 12: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
 	12, // 13: toolcrib.catalog.v1.ApplyServersRequest.apply:type_name -> toolcrib.catalog.v1.Apply
-	27, // 14: toolcrib.catalog.v1.ApplyServersRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	30, // 15: toolcrib.catalog.v1.ApplyServersRequest.servers:type_name -> toolcrib.catalog.v1.Server
-	22, // 16: toolcrib.catalog.v1.ApplyServersResponse.results:type_name -> toolcrib.catalog.v1.ApplyServersResponse.Result
-	30, // 17: toolcrib.catalog.v1.ExportServersResponse.server:type_name -> toolcrib.catalog.v1.Server
-	29, // 18: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
-	31, // 19: toolcrib.catalog.v1.ApplyServersResponse.Result.change:type_name -> toolcrib.v1.Change
+	29, // 14: toolcrib.catalog.v1.ApplyServersRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	32, // 15: toolcrib.catalog.v1.ApplyServersRequest.servers:type_name -> toolcrib.catalog.v1.Server
+	24, // 16: toolcrib.catalog.v1.ApplyServersResponse.results:type_name -> toolcrib.catalog.v1.ApplyServersResponse.Result
+	32, // 17: toolcrib.catalog.v1.ExportServersResponse.server:type_name -> toolcrib.catalog.v1.Server
+	31, // 18: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
+	33, // 19: toolcrib.catalog.v1.ApplyServersResponse.Result.change:type_name -> toolcrib.v1.Change
 	0,  // 20: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
 	2,  // 21: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
 	4,  // 22: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
@@ -1481,18 +1569,20 @@ var file_toolcrib_catalog_v1_peer_service_proto_depIdxs = []int32{
 	10, // 25: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
 	13, // 26: toolcrib.catalog.v1.PeerService.ApplyServers:input_type -> toolcrib.catalog.v1.ApplyServersRequest
 	15, // 27: toolcrib.catalog.v1.PeerService.ExportServers:input_type -> toolcrib.catalog.v1.ExportServersRequest
-	17, // 28: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
-	1,  // 29: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
-	3,  // 30: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
-	5,  // 31: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
-	7,  // 32: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
-	9,  // 33: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
-	11, // 34: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
-	14, // 35: toolcrib.catalog.v1.PeerService.ApplyServers:output_type -> toolcrib.catalog.v1.ApplyServersResponse
-	16, // 36: toolcrib.catalog.v1.PeerService.ExportServers:output_type -> toolcrib.catalog.v1.ExportServersResponse
-	18, // 37: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
-	29, // [29:38] is the sub-list for method output_type
-	20, // [20:29] is the sub-list for method input_type
+	17, // 28: toolcrib.catalog.v1.PeerService.GetLastEvent:input_type -> toolcrib.catalog.v1.GetLastEventRequest
+	19, // 29: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
+	1,  // 30: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
+	3,  // 31: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
+	5,  // 32: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
+	7,  // 33: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
+	9,  // 34: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
+	11, // 35: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
+	14, // 36: toolcrib.catalog.v1.PeerService.ApplyServers:output_type -> toolcrib.catalog.v1.ApplyServersResponse
+	16, // 37: toolcrib.catalog.v1.PeerService.ExportServers:output_type -> toolcrib.catalog.v1.ExportServersResponse
+	18, // 38: toolcrib.catalog.v1.PeerService.GetLastEvent:output_type -> toolcrib.catalog.v1.GetLastEventResponse
+	20, // 39: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
+	30, // [30:40] is the sub-list for method output_type
+	20, // [20:30] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1517,7 +1607,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_catalog_v1_peer_service_proto_rawDesc), len(file_toolcrib_catalog_v1_peer_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,6 +27,7 @@ const (
 	PeerService_DeleteServer_FullMethodName   = "/toolcrib.catalog.v1.PeerService/DeleteServer"
 	PeerService_ApplyServers_FullMethodName   = "/toolcrib.catalog.v1.PeerService/ApplyServers"
 	PeerService_ExportServers_FullMethodName  = "/toolcrib.catalog.v1.PeerService/ExportServers"
+	PeerService_GetLastEvent_FullMethodName   = "/toolcrib.catalog.v1.PeerService/GetLastEvent"
 	PeerService_ListEvents_FullMethodName     = "/toolcrib.catalog.v1.PeerService/ListEvents"
 )
 
@@ -57,6 +58,9 @@ type PeerServiceClient interface {
 	ApplyServers(ctx context.Context, in *ApplyServersRequest, opts ...grpc.CallOption) (*ApplyServersResponse, error)
 	// Sends every server, in id order, as of one moment.
 	ExportServers(ctx context.Context, in *ExportServersRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportServersResponse], error)
+	// Returns the cursor of the log's last event. While that stays the same, so do
+	// all servers' settings and tools, though not their health or staleness.
+	GetLastEvent(ctx context.Context, in *GetLastEventRequest, opts ...grpc.CallOption) (*GetLastEventResponse, error)
 	// Returns the next events of the log, in commit order.
 	ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error)
 }
@@ -176,6 +180,16 @@ func (c *peerServiceClient) ExportServers(ctx context.Context, in *ExportServers
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PeerService_ExportServersClient = grpc.ServerStreamingClient[ExportServersResponse]
 
+func (c *peerServiceClient) GetLastEvent(ctx context.Context, in *GetLastEventRequest, opts ...grpc.CallOption) (*GetLastEventResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetLastEventResponse)
+	err := c.cc.Invoke(ctx, PeerService_GetLastEvent_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *peerServiceClient) ListEvents(ctx context.Context, in *ListEventsRequest, opts ...grpc.CallOption) (*ListEventsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListEventsResponse)
@@ -213,6 +227,9 @@ type PeerServiceServer interface {
 	ApplyServers(context.Context, *ApplyServersRequest) (*ApplyServersResponse, error)
 	// Sends every server, in id order, as of one moment.
 	ExportServers(*ExportServersRequest, grpc.ServerStreamingServer[ExportServersResponse]) error
+	// Returns the cursor of the log's last event. While that stays the same, so do
+	// all servers' settings and tools, though not their health or staleness.
+	GetLastEvent(context.Context, *GetLastEventRequest) (*GetLastEventResponse, error)
 	// Returns the next events of the log, in commit order.
 	ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error)
 	mustEmbedUnimplementedPeerServiceServer()
@@ -248,6 +265,9 @@ func (UnimplementedPeerServiceServer) ApplyServers(context.Context, *ApplyServer
 }
 func (UnimplementedPeerServiceServer) ExportServers(*ExportServersRequest, grpc.ServerStreamingServer[ExportServersResponse]) error {
 	return status.Error(codes.Unimplemented, "method ExportServers not implemented")
+}
+func (UnimplementedPeerServiceServer) GetLastEvent(context.Context, *GetLastEventRequest) (*GetLastEventResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetLastEvent not implemented")
 }
 func (UnimplementedPeerServiceServer) ListEvents(context.Context, *ListEventsRequest) (*ListEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListEvents not implemented")
@@ -396,6 +416,24 @@ func _PeerService_ExportServers_Handler(srv interface{}, stream grpc.ServerStrea
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type PeerService_ExportServersServer = grpc.ServerStreamingServer[ExportServersResponse]
 
+func _PeerService_GetLastEvent_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetLastEventRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).GetLastEvent(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_GetLastEvent_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).GetLastEvent(ctx, req.(*GetLastEventRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PeerService_ListEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListEventsRequest)
 	if err := dec(in); err != nil {
@@ -440,6 +478,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ApplyServers",
 			Handler:    _PeerService_ApplyServers_Handler,
+		},
+		{
+			MethodName: "GetLastEvent",
+			Handler:    _PeerService_GetLastEvent_Handler,
 		},
 		{
 			MethodName: "ListEvents",

@@ -8,6 +8,9 @@ RETURNING *;
 -- name: LastEventNumber :one
 SELECT last_number FROM event_counter;
 
+-- name: LastEvent :one
+SELECT number, id FROM events ORDER BY number DESC LIMIT 1;
+
 -- name: EventExists :one
 SELECT EXISTS (SELECT FROM events WHERE number = $1 AND id = $2);
 
