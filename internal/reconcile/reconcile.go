@@ -23,6 +23,9 @@ const (
 	Conflict = toolcribv1.Action_ACTION_CONFLICT
 )
 
+// OwnerField is among the fields of a change that adopts something.
+const OwnerField = "managed_by"
+
 // Standing is how one thing stands.
 type Standing struct {
 	// Stamp changes whenever the thing does, and is empty if it does not exist.
@@ -43,7 +46,7 @@ func Wanted(apply *catalogv1.Apply, kind, name string, s Standing) *toolcribv1.C
 	case s.Stamp == "":
 		c.Action = Create
 	case foreign && apply.GetAdopt():
-		c.Action, c.Fields = Update, append([]string{"managed_by"}, s.Differs...)
+		c.Action, c.Fields = Update, append([]string{OwnerField}, s.Differs...)
 	case len(s.Differs) == 0:
 	case foreign:
 		c.Action, c.Fields, c.Message = Conflict, s.Differs, "it was created "+By(s.ManagedBy)+"; adopt takes it over"

@@ -165,7 +165,7 @@ func configLimits(t *testing.T, s *rig.Stack) {
 				fmt.Fprintf(&text, "      - {kind: skill, ref: one-of-this-bots-skills-%d}\n", skill)
 			}
 		}
-		return text.String()
+		return text.String() + "...\n"
 	}
 	for text, refusal := range map[string]string{
 		document(4 << 20): "", document(10 << 20): "--max-config-bytes", "a: [" + strings.Repeat("0,", 2<<20-10) + "]": "values",

@@ -133,6 +133,48 @@ func sameID(w world, at gate) {
 	}
 }
 
+func TestDecisionsByHandOutlastOtherApplies(t *testing.T) {
+	t.Parallel()
+	stack := start(t)
+	review := func(w world, id string) {
+		w.must(w.Policy.SetTrust(w.t.Context(), &policyv1.SetTrustRequest{ServerId: w.id(id), Trust: policyv1.Trust_TRUST_REVIEW}))
+	}
+
+	t.Run("one that lacks the thing", func(t *testing.T) {
+		w := newWorld(t, stack)
+		w.apply(base, &request{})
+		w.must(w.Policy.RevokeGrant(t.Context(), &policyv1.RevokeGrantRequest{BotId: w.id("@bot"), Ref: w.id("@a/*")}))
+		w.must(w.Remove(w.id("@old")))
+		w.apply(`{"mcpServers": {"@other": {"url": "${URL}"}}}`, &request{})
+		assert.Subset(t, w.apply(base, &request{}), []string{"CONFLICT server @old", "CONFLICT grant bot @bot: @a/*"})
+		assert.Empty(t, w.Grants(w.id("@bot")))
+	})
+
+	t.Run("one that prunes", func(t *testing.T) {
+		for _, decide := range []func(world){
+			func(w world) { review(w, "@old") },
+			func(w world) {
+				w.must(w.Policy.BlockTool(t.Context(), &policyv1.BlockToolRequest{Ref: w.id("@old/read")}))
+			},
+		} {
+			w := newWorld(t, stack)
+			w.apply(base, &request{})
+			decide(w)
+			assert.Contains(t, w.apply(withoutOld, &request{Prune: true}), "CONFLICT server @old")
+			w.apply(base, &request{})
+			assert.Contains(t, []string{"TOOL_BLOCKED", "TOOL_PENDING_REVIEW"}, w.answer("@old/read"))
+		}
+	})
+
+	t.Run("one that adopts", func(t *testing.T) {
+		w, document := newWorld(t, stack), edit(base, "[purge]", "[purge]\n    trust: auto")
+		w.apply(document, &request{})
+		review(w, "@a")
+		assert.Equal(t, []string{"CONFLICT trust @a"}, w.apply(document, &request{Adopt: true}))
+		assert.Contains(t, w.apply(document, &request{Source: w.id("@heir"), Adopt: true}), "UPDATE trust @a")
+	})
+}
+
 func TestOrderOfApplies(t *testing.T) {
 	t.Parallel()
 	stack := start(t)
@@ -189,6 +231,20 @@ func TestOrderOfApplies(t *testing.T) {
 		changes, err := applied.Wait(t)
 		require.NoError(t, err)
 		assert.Subset(t, changes, []string{"CONFLICT server @a", "CREATE server @old", "CONFLICT grant bot @bot: @a/*"})
+	})
+
+	t.Run("a grant whose condition changes meets both meanwhile", func(t *testing.T) {
+		w := newWorld(t, stack)
+		without := func(tool string) string {
+			return edit(base, "[@a/*", `[{ref: @a/*, condition: 'tool.name != "`+tool+`" // why'}`)
+		}
+		answers := func() []string { return []string{w.answer("@a/read"), w.answer("@a/write")} }
+		w.apply(without("read"), &request{})
+		resume := w.paused(gates[3], without("write"), &request{})
+		assert.Equal(t, []string{"CONDITION_FAILED", "CONDITION_FAILED"}, answers())
+		w.must(resume())
+		assert.Equal(t, []string{"ok", "CONDITION_FAILED"}, answers())
+		assert.Empty(t, w.apply(without("write"), &request{}))
 	})
 
 	for _, at := range gates[2:] {

@@ -82,6 +82,10 @@ func (a *application) run(ctx context.Context, servers []*catalogv1.Server) (res
 		results = append(results, &Result{Change: change, Uid: live[id].UID.String(), Managed: true})
 		delete(applied, id)
 	}
+	if !a.apply.GetPrune() {
+		// What is left remembers removals by hand, for a document that has those servers again.
+		return results, nil
+	}
 	return results, a.q.ForgetApplied(ctx, a.apply.GetSource(), slices.Collect(maps.Keys(applied)))
 }
 

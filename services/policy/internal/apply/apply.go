@@ -81,8 +81,6 @@ func (a *Applier) read(req *policyv1.ApplyConfigRequest) (*config.Document, erro
 	switch {
 	case err != nil:
 		return nil, apierr.InvalidConfig.Errorf("%v", err)
-	case req.GetPrune() && doc.Unterminated:
-		return nil, apierr.InvalidConfig.Errorf(`YAML that is cut off can still parse, so to prune by this document, end it with a line "..."`)
 	case req.GetPrune() && len(doc.Servers)+len(doc.Holders) == 0 && !req.GetForce():
 		return nil, apierr.InvalidConfig.Errorf("the document declares nothing, so pruning would remove all that the source has made; if that is meant, add force")
 	}
@@ -95,7 +93,7 @@ func unfinished(err error) error {
 	case e == nil:
 		return apierr.CommitOutcomeUnknown.Errorf("the apply stopped part-way; repeat it to finish").Because(err)
 	case e.Reason == apierr.StaleConfig:
-		return e
+		return e.Reason.Errorf("the apply was overtaken part-way, and what it had written stays: %s", e.Message)
 	case e.Reason == apierr.CatalogUnavailable:
 		return e.Reason.Errorf("the apply stopped part-way, since the catalog is unavailable; repeat it to finish").Because(err)
 	default:
@@ -189,6 +187,11 @@ func (r *run) applyServers(ctx context.Context) error {
 		r.results[id] = result
 		if r.report.add(result.GetChange()); result.GetUid() != "" {
 			r.uids[id] = uuid.MustParse(result.GetUid())
+		}
+	}
+	for _, s := range r.doc.Servers {
+		if result := r.results[s.GetId()]; result.GetUid() == "" && (s.Review != nil || len(s.Blocked) > 0) {
+			result.Change.Message += "; until then its trust and blocks are not applied"
 		}
 	}
 	return nil

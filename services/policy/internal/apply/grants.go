@@ -4,9 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/reconcile"
@@ -33,7 +35,7 @@ func (p *pass) applyGrants(ctx context.Context) error {
 				return apierr.InvalidConfig.Errorf("%s: cannot grant %q: the document no longer has the %s %q, and pruning would remove it", g.At, g.GetRef(), target.kind, target.name)
 			}
 			name := config.GrantName(g.Grant)
-			if p.decideGrant(key{h.Kind, h.ID}, g.Grant, live[name]) {
+			if g.Grant = p.decideGrant(key{h.Kind, h.ID}, g.Grant, live[name]); g.Grant != nil {
 				put = append(put, g)
 			}
 			delete(live, name)
@@ -74,8 +76,8 @@ func targetOf(g *policyv1.Grant) key {
 	return key{kindServer, grant.ServerID(g)}
 }
 
-// decideGrant reports whether to write a grant. old is nil if it does not exist.
-func (p *pass) decideGrant(by key, g, old *policyv1.Grant) bool {
+// decideGrant returns the grant to write, if any. old is nil if it does not exist.
+func (p *pass) decideGrant(by key, g, old *policyv1.Grant) *policyv1.Grant {
 	k := key{kindGrant, config.GrantName(g)}
 	standing := p.grantStanding(k.name, old)
 	if old.GetCondition() != g.GetCondition() {
@@ -91,12 +93,37 @@ func (p *pass) decideGrant(by key, g, old *policyv1.Grant) bool {
 			change.Action, change.Message = reconcile.Conflict, why
 		}
 	}
-	narrows := old != nil && (old.GetCondition() == "" || old.GetCondition() == g.GetCondition()) && !expiry(g).After(expiry(old))
-	if !p.note(change, narrows) {
-		return false
+	if p.scope == narrowing && old != nil {
+		g = intersection(old, g)
 	}
-	p.next[k] = terms(g)
-	return acts(change)
+	if !p.note(change, old != nil && terms(g) != terms(old)) {
+		return nil
+	}
+	if p.next[k] = terms(g); !acts(change) {
+		return nil
+	}
+	return g
+}
+
+// intersection returns g with terms that allow only what both old and g do. They
+// hold while the servers change.
+func intersection(old, g *policyv1.Grant) *policyv1.Grant {
+	const maxCondition = 4096
+	both := proto.CloneOf(g)
+	if expiry(old).Before(expiry(g)) {
+		both.ExpireTime = old.GetExpireTime()
+	}
+	// A condition may end in a comment.
+	switch was, and := old.GetCondition(), "\n) && ("+g.GetCondition()+"\n)"; {
+	case was == "" || was == g.GetCondition():
+	case g.GetCondition() == "" || strings.HasSuffix(was, and):
+		both.Condition = was
+	case len(was)+len(and) >= maxCondition:
+		both.Condition = "false"
+	default:
+		both.Condition = "(" + was + and
+	}
+	return both
 }
 
 func (p *pass) grantStanding(name string, g *policyv1.Grant) reconcile.Standing {

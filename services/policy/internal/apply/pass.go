@@ -80,9 +80,12 @@ func (p *pass) claim(ctx context.Context) error {
 	for _, row := range rows {
 		p.applied[key{row.Kind, row.Name}] = row.Stamp
 	}
-	// A full pass carries over each stamp that it comes to, and so drops the rest.
-	if p.scope == narrowing {
-		p.next = maps.Clone(p.applied)
+	// A pass carries over each stamp that it comes to. Only pruning drops the rest,
+	// which are all that remembers a revoke by hand while a document lacks the grant.
+	for k, stamp := range p.applied {
+		if p.scope == narrowing || !p.apply.GetPrune() && k.kind != kindReservation {
+			p.next[k] = stamp
+		}
 	}
 	return p.q.AdvanceSource(ctx, source.Name, p.apply.GetGeneration(), p.apply.GetDigest())
 }

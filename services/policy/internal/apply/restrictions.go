@@ -51,7 +51,8 @@ func (p *pass) applyTrust(ctx context.Context, s config.Server, row *store.Serve
 	if s.Review == nil {
 		return nil
 	}
-	source, managed := p.apply.GetSource(), p.results[s.GetId()].GetManaged()
+	source, result := p.apply.GetSource(), p.results[s.GetId()]
+	managed, adopted := result.GetManaged(), slices.Contains(result.GetChange().GetFields(), reconcile.OwnerField)
 	change := &toolcribv1.Change{Kind: kindTrust, Name: s.GetId(), Action: reconcile.Update, Message: "to " + config.Trust(*s.Review)}
 	switch setBy := row.TrustSetBy; {
 	case *s.Review == row.Review:
@@ -59,7 +60,7 @@ func (p *pass) applyTrust(ctx context.Context, s config.Server, row *store.Serve
 	case setBy == nil && (managed || *s.Review), setBy != nil && *setBy == source:
 	case !managed:
 		change.Action, change.Message = reconcile.Conflict, "the server is not this source's; adopt takes it over"
-	case !p.apply.GetForce() && !p.apply.GetAdopt():
+	case !p.apply.GetForce() && !adopted:
 		change.Action, change.Message = reconcile.Conflict, "it was set to "+config.Trust(row.Review)+" "+reconcile.By(*setBy)+"; force overwrites that"
 	}
 	if !p.note(change, *s.Review) || !acts(change) {

@@ -29,8 +29,6 @@ type Document struct {
 	Servers  []Server
 	Holders  []Holder
 	Warnings []string
-	// Unterminated says that it is YAML with nothing to show that it is whole.
-	Unterminated bool
 }
 
 // Server is a server with policy's settings for it.
@@ -88,17 +86,16 @@ func Read(text string, lookup Lookup) (*Document, error) {
 	}
 	r := &reader{lookup: lookup}
 	switch lists := serverLists(root); {
-	case len(lists) > 0 && !isNative(root):
-		r.imported(root, lists)
 	case isNative(root):
 		r.native(root)
+	case len(lists) > 0:
+		r.imported(root, lists)
 	default:
 		return nil, errors.New(`this is not a config: it has neither "version: 1", nor MCP servers under mcpServers, servers, mcp_servers or context_servers`)
 	}
-	if r.doc.Unterminated = !terminated; !terminated && strings.Contains(text, exportHeader) {
-		return nil, errors.New(`this export has been cut off: it does not end with a line "..."`)
-	} else if !terminated {
-		r.warn(root, `nothing shows that this YAML is whole; end it with a line "..."`)
+	if !terminated && r.err == nil {
+		// A grant that lost its last line could have lost its condition.
+		return nil, errors.New(`this YAML may have been cut off; if it is whole, end it with a line "..."`)
 	}
 	if len(r.missing) > 0 {
 		return nil, fmt.Errorf("no value was given for these variables: %s", strings.Join(r.missing, ", "))

@@ -93,6 +93,12 @@ var imports = []struct{ client, text, want, blocked, warning string }{
 		want: `id: "d" disabled: true http {url: "https://d.invalid/sse" transport: TRANSPORT_SSE}`, blocked: "purge",
 	},
 	{
+		client: "Claude Code's own spelling", text: `{"mcpServers": {"Team Notes": {"url": "https://d.invalid/${HOME_DIR}"}},
+		"projects": {"/a": {"disabledMcpServers": ["Team Notes"]}}, "permissions": {"deny": ["mcp__Team_Notes__purge", "mcp__t*__wipe", "mcp__x*"]}}`,
+		want: `id: "team-notes" display_name: "Team Notes" disabled: true http {url: "https://d.invalid//srv"}`, blocked: "purge wipe",
+		warning: "every viewer can read it",
+	},
+	{
 		client: "VS Code", text: `/* mine */ {"mcp": {"inputs": [{"id": "host", "default": "d.invalid"}], // "{
 		"servers": {"d": {"type": "http", "url": "https://${input:host}", "headers": {"K": "${input:desk-token}"}, "dev": {"watch": "x"},},}}}`,
 		want: `id: "d" http {url: "https://d.invalid" headers {key: "K" value: "input"}}`, warning: "line 2: mcp.servers.d.dev: is not carried over",
@@ -120,8 +126,9 @@ var imports = []struct{ client, text, want, blocked, warning string }{
 		want: `id: "d" disabled: true call_timeout {seconds: 1800} http {url: "https://d.invalid"}`,
 	},
 	{
-		client: "Zed", text: `{"context_servers": {"ext": {"settings": {}}, "d": {"source": "custom", "command": {"path": "d", "args": ["x"], "env": null}}}}`,
-		want: `id: "d" stdio {command: "d" args: "x"}`, warning: "editor extension",
+		client: "Zed", text: `{"context_servers": {"ext": {"settings": {}}, "d": {"source": "custom", "command": {"path": "d", "args": ["x"], "env": null}}},
+		"agent": {"profiles": {"ask": {"context_servers": {"d": {"tools": {"purge": false, "read": true}}}}}}}`,
+		want: `id: "d" stdio {command: "d" args: "x"}`, blocked: "purge", warning: "editor extension",
 	},
 }
 
@@ -169,11 +176,16 @@ func TestErrors(t *testing.T) {
 		edited(`"read"'`, `'`):                        "line 20: profiles.readers.grants[0]:",
 		edited(`'tool.effect == "read"'`, ``):         "condition: has no value",
 		edited("[desk/search,", "[desk/a, desk/a,"):   "line 25: bots.helper.grants[1]: is granted twice",
+		edited("tier: 1", "tier: "):                   "labels.tier: has no value",
+		edited(" [purge]", ""):                        "blocked_tools: has no value",
+		edited("servers:", "mcpServers:"):             "mcpServers: is not a key here",
+		edited("...\n", ""):                           `end it with a line "..."`,
 		edited("tier: 1", `tier: "\0"`):               "NUL",
 		edited("key=${TOKEN}", "key=${A}&b=${B}${A}"): "these variables: A (line 5), B (line 5)",
 		edited("key=${TOKEN}", "key=${hunter2"):       "not closed",
 
 		server(`"includeTools": ["a"]`):         "d.includeTools: cannot be carried over",
+		server(`"blocklist": ["*"]`):            "could widen access",
 		server(`"enabled_tools": []`):           "could widen access",
 		server(`"toolFilter": {"a": 1}`):        "could widen access",
 		server(`"disabledTools": ["delete_*"]`): "not an empty one or a pattern",
@@ -199,8 +211,8 @@ func TestACutOffDocumentIsNeverTakenForWhole(t *testing.T) {
 	require.NoError(t, err)
 	for _, text := range []string{full, exported, imports[2].text} {
 		for cut := range len(strings.TrimSpace(text)) {
-			doc, err := Read(text[:cut], variables)
-			assert.True(t, err != nil || doc.Unterminated && text == full, "%s", text[:cut])
+			_, err := Read(text[:cut], variables)
+			assert.Error(t, err, "%s", text[:cut])
 		}
 	}
 }
@@ -212,7 +224,7 @@ func TestWhatIsWrittenReadsTheSame(t *testing.T) {
 		doc := &Document{
 			Servers: []Server{{Blocked: []string{word(0)}, Server: &catalogv1.Server{
 				Id: "123", Description: word(1), Labels: map[string]string{word(2): word(3)},
-				Endpoint: &catalogv1.Server_Stdio{Stdio: &catalogv1.StdioEndpoint{Command: word(4), Args: []string{word(5), ""}, Env: map[string]string{"K": placeholder}}},
+				Endpoint: &catalogv1.Server_Stdio{Stdio: &catalogv1.StdioEndpoint{Command: word(4), Args: []string{word(5), ""}, Env: map[string]string{"K": placeholder, "k": placeholder}}},
 			}}},
 			Holders: []Holder{{Kind: "bot", ID: "true", Description: word(6), Grants: []Grant{
 				{Grant: &policyv1.Grant{BotId: "true", Kind: policyv1.GrantKind_GRANT_KIND_MCP, Ref: "123/" + word(7)}},
@@ -220,7 +232,8 @@ func TestWhatIsWrittenReadsTheSame(t *testing.T) {
 		}
 		text, err := doc.Write()
 		require.NoError(t, err)
-		require.Contains(t, text, "${123_K:-REDACTED}")
+		require.Contains(t, text, "K: ${TOOLCRIB_SECRET_123_K:-REDACTED}")
+		require.Contains(t, text, "k: ${TOOLCRIB_SECRET_123_K_2:-REDACTED}")
 		require.Equal(t, doc.Fingerprint(), read(t, text).Fingerprint(), text)
 	}
 }

@@ -27,6 +27,9 @@ type entry struct {
 // restrictive matches a key that we do not know, and that may narrow access.
 var restrictive = regexp.MustCompile(`^(.*tools?|(dis|en)abled?.*|(in|ex)clude.*|.*(allowlist|denylist|blocklist|whitelist|blacklist|filters?)|(in)?active|deny|blocked)$`)
 
+// allowing matches those of them for which ["*"] narrows nothing.
+var allowing = regexp.MustCompile(`^tools?$|^(tools?)?(allow|include|enable|whitelist)`)
+
 // read reports whether the entry is a server that can be carried over.
 func (e *entry) read() bool {
 	e.http.Headers, e.stdio.Env = map[string]string{}, map[string]string{}
@@ -77,7 +80,7 @@ func (e *entry) connection(key string, n *node) (known bool) {
 	case "url", "serverurl", "httpurl", "baseurl", "uri":
 		// Gemini prefers httpUrl.
 		if key == "httpurl" || e.http.GetUrl() == "" {
-			e.http.Url = strings.TrimSpace(e.value(n))
+			e.http.Url = strings.TrimSpace(e.url(n, e.value))
 		}
 		if key == "httpurl" {
 			e.http.Transport = catalogv1.Transport_TRANSPORT_STREAMABLE_HTTP
@@ -180,7 +183,7 @@ func (e *entry) restriction(key string, n *node) (known bool) {
 		if !restrictive.MatchString(key) || strings.Contains(key, "approve") {
 			return false
 		}
-		if everything := n.shape == list && len(n.children) == 1 && n.children[0].text == "*"; !everything || strings.Contains(key, "den") {
+		if everything := n.shape == list && len(n.children) == 1 && n.children[0].text == "*"; !everything || !allowing.MatchString(key) {
 			e.fail(n, "cannot be carried over, and ignoring it could widen access; remove it, and grant bots only the tools that they may call")
 		}
 	}

@@ -50,8 +50,7 @@ func (r *reader) decode(n *node, m protoreflect.Message, text func(*node) string
 	for _, member := range r.members(n) {
 		i := slices.IndexFunc(fields, func(f protoreflect.FieldDescriptor) bool { return f.TextName() == member.key })
 		switch {
-		case slices.Contains(extra, member.key):
-		case i < 0:
+		case i < 0 && !slices.Contains(extra, member.key):
 			var known []string
 			for _, f := range fields {
 				known = append(known, f.TextName())
@@ -60,7 +59,7 @@ func (r *reader) decode(n *node, m protoreflect.Message, text func(*node) string
 		case member.shape == null:
 			// An empty condition would otherwise grant everything.
 			r.fail(member, "has no value")
-		default:
+		case i >= 0:
 			r.decodeField(member, m, fields[i], text)
 		}
 	}
@@ -73,6 +72,9 @@ func (r *reader) decodeField(n *node, m protoreflect.Message, field protoreflect
 	switch {
 	case field.IsMap():
 		for _, member := range r.members(n) {
+			if member.shape == null {
+				r.fail(member, `has no value; for an empty one, write ""`)
+			}
 			m.Mutable(field).Map().Set(protoreflect.ValueOfString(member.key).MapKey(), protoreflect.ValueOfString(text(member)))
 		}
 	case field.IsList():
@@ -81,6 +83,8 @@ func (r *reader) decodeField(n *node, m protoreflect.Message, field protoreflect
 			m.Mutable(field).List().Append(protoreflect.ValueOfString(text(item)))
 		}
 		r.warnIfPublic(n, before)
+	case field.Name() == "url":
+		m.Set(field, protoreflect.ValueOfString(r.url(n, text)))
 	case field.Kind() == protoreflect.StringKind:
 		m.Set(field, protoreflect.ValueOfString(text(n)))
 	case field.Kind() == protoreflect.BoolKind:

@@ -63,11 +63,9 @@ func (r *reader) imported(root *node, lists []*node) {
 			}
 		}
 	}
-	if projects := root.at("projects"); projects != nil {
-		for _, project := range projects.children {
-			if servers := project.at("mcpservers"); servers != nil && len(servers.children) > 0 {
-				r.warn(servers, "one project's own servers are not read")
-			}
+	for _, project := range childrenOf(root.at("projects")) {
+		if servers := project.at("mcpservers"); len(childrenOf(servers)) > 0 {
+			r.warn(servers, "one project's own servers are not read")
 		}
 	}
 }
@@ -82,11 +80,8 @@ func idFor(name string) string {
 
 // useInputs takes the defaults of VS Code's inputs.
 func (r *reader) useInputs(inputs *node) {
-	if inputs == nil {
-		return
-	}
 	defaults, given := map[string]string{}, r.lookup
-	for _, input := range inputs.children {
+	for _, input := range childrenOf(inputs) {
 		if id, fallback := input.get("id"), input.get("default"); id != nil && fallback != nil && fallback.text != "" {
 			defaults[id.text] = fallback.text
 		}
@@ -97,37 +92,5 @@ func (r *reader) useInputs(inputs *node) {
 		}
 		value, ok := defaults[name]
 		return value, ok
-	}
-}
-
-// restrict honours the settings elsewhere in a file that turn servers or tools off.
-func (e *entry) restrict(root *node) {
-	names := func(path ...string) []string { return e.texts(root.at(path...), e.text) }
-	off := slices.Concat(names("mcp", "excluded"), names("excludemcpservers"), names("disabledmcpjsonservers"), names("disabledmcpservers"))
-	allowed := slices.Concat(names("mcp", "allowed"), names("allowmcpservers"))
-	limited := root.at("mcp", "allowed") != nil || root.at("allowmcpservers") != nil
-	if slices.Contains(off, e.n.key) || limited && !slices.Contains(allowed, e.n.key) {
-		e.Disabled = true
-	}
-
-	block := func(tool string) {
-		if tool == "*" {
-			e.Disabled = true
-		} else {
-			e.Blocked = append(e.Blocked, tool)
-		}
-	}
-	for _, rule := range names("permissions", "deny") {
-		if tool, ok := strings.CutPrefix(rule, "mcp__"+e.n.key+"__"); ok {
-			block(tool)
-		} else if rule == "mcp__"+e.n.key || rule == "mcp__*" {
-			block("*")
-		}
-	}
-	// Gemini applies a bare name to every server. A rule with "(" is for its own shell.
-	for _, rule := range slices.Concat(names("excludetools"), names("tools", "exclude")) {
-		if tool, ok := strings.CutPrefix(rule, e.n.key+"__"); ok || !strings.Contains(rule, "__") && !strings.Contains(rule, "(") {
-			block(tool)
-		}
 	}
 }

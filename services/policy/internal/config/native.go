@@ -16,6 +16,9 @@ const version = "1"
 
 // isNative allows for clients whose files also have a version.
 func isNative(root *node) bool {
+	if root.get("version") != nil && root.get("bots") != nil {
+		return true
+	}
 	foreign := slices.ContainsFunc(serverLists(root), func(list *node) bool { return list != root.get("servers") })
 	if servers := root.get("servers"); servers != nil && !foreign && root.get("bots") == nil && root.get("profiles") == nil {
 		if root.get("version") == nil {

@@ -74,6 +74,18 @@ func (r *reader) variable(n *node, name string, fallback *string) string {
 // warnIfPublic is for a place that is not sealed.
 func (r *reader) warnIfPublic(n *node, expandedBefore int) {
 	if r.expanded > expandedBefore {
-		r.warn(n, "holds a variable, and every viewer can read it; a secret belongs in env")
+		r.warn(n, "holds a variable, and every viewer can read it; a secret belongs in env or a header")
 	}
+}
+
+var variableInPath = regexp.MustCompile(`^[^?]*[^/:?]/[^?]*\$`)
+
+// url reads a URL, of which only the query is sealed.
+func (r *reader) url(n *node, read func(*node) string) string {
+	before := r.expanded
+	url := read(n)
+	if variableInPath.MatchString(n.text) {
+		r.warnIfPublic(n, before)
+	}
+	return url
 }

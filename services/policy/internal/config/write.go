@@ -20,7 +20,6 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
-// exportHeader lets Read insist that an export is whole.
 const exportHeader = `# A toolcrib config. Keep the "..." at its end.`
 
 // placeholder is the catalog's word for a stored secret.
@@ -31,8 +30,9 @@ const placeholder = "REDACTED"
 func (d *Document) Write() (string, error) {
 	servers, sections := mapping(), map[string]*yaml.Node{store.KindProfile: mapping(), store.KindBot: mapping()}
 	slices.SortFunc(d.Servers, func(a, b Server) int { return cmp.Compare(a.GetId(), b.GetId()) })
+	names := secretNames{}
 	for _, s := range d.Servers {
-		add(servers, s.GetId(), writeServer(s))
+		add(servers, s.GetId(), writeServer(s, names))
 	}
 	for _, h := range d.Holders {
 		add(sections[h.Kind], h.ID, writeHolder(h))
@@ -52,7 +52,21 @@ func (d *Document) Write() (string, error) {
 
 var queryValue = regexp.MustCompile(`[?&][^&]*` + placeholder)
 
-func writeServer(s Server) *yaml.Node {
+// secretNames gives each secret a variable of its own, and none that a shell is
+// likely to have for another purpose, such as GITHUB_TOKEN.
+type secretNames map[string]bool
+
+func (taken secretNames) next(server, key string) string {
+	base := "TOOLCRIB_SECRET_" + VariableName(server+"_"+key)
+	name := base
+	for n := 2; taken[name]; n++ {
+		name = base + "_" + strconv.Itoa(n)
+	}
+	taken[name] = true
+	return name
+}
+
+func writeServer(s Server, names secretNames) *yaml.Node {
 	server := proto.CloneOf(s.Server)
 	// The API spells out these defaults.
 	if server.GetSessionScope() == catalogv1.SessionScope_SESSION_SCOPE_BOT {
@@ -61,7 +75,7 @@ func writeServer(s Server) *yaml.Node {
 	if server.GetCredentialMode() == catalogv1.CredentialMode_CREDENTIAL_MODE_SHARED {
 		server.CredentialMode = 0
 	}
-	variable := func(name string) string { return "${" + VariableName(s.GetId()+"_"+name) + ":-" + placeholder + "}" }
+	variable := func(name string) string { return "${" + names.next(s.GetId(), name) + ":-" + placeholder + "}" }
 	n := encode(server.ProtoReflect(), plain, func(key, value string) string {
 		switch value = strings.ReplaceAll(value, "${", "$${"); {
 		case key == "url":

@@ -85,11 +85,23 @@ func mayPrune(ctx context.Context, q *store.Queries, server store.Server, apply 
 		return err
 	case newest > apply.GetGeneration():
 		return reconcile.CheckOrder(apply, newest, "")
-	case server.Quarantined && !apply.GetForce():
-		// Added again, it would come back without its quarantine.
-		return apierr.EtagMismatch.Errorf("it is in quarantine")
+	case apply.GetForce():
+		return nil
 	}
-	return nil
+	// Added again, it would come back without these.
+	blocks, err := q.Blocks(ctx, []uuid.UUID{server.UID})
+	switch {
+	case server.Quarantined:
+		return apierr.EtagMismatch.Errorf("it is in quarantine")
+	case server.Review && server.TrustSetBy != nil && *server.TrustSetBy != apply.GetSource():
+		return apierr.EtagMismatch.Errorf("it was put under review %s", reconcile.By(*server.TrustSetBy))
+	}
+	for _, block := range blocks {
+		if block.ManagedBy != apply.GetSource() {
+			return apierr.EtagMismatch.Errorf("its tool %q was blocked %s", block.Name, reconcile.By(block.ManagedBy))
+		}
+	}
+	return err
 }
 
 func (r *Remover) remove(ctx context.Context, uid uuid.UUID, id string, dryRun bool, prune *catalogv1.Apply) (released grant.Released, err error) {
