@@ -1,6 +1,7 @@
 package credentials
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"testing"
@@ -46,6 +47,20 @@ func TestAuthorizationCode(t *testing.T) {
 		f.connect("", "heir")
 		assert.Equal(t, "heir", f.whoami(""))
 		assert.Len(t, f.issuer.received("/register"), 1)
+		f.delete("")
+		f.connect("", "owner")
+		assert.Len(t, f.issuer.received("/register"), 2, "the cure for a client that its issuer has dropped")
+	})
+
+	t.Run("a user's link ends when the server is no longer per user", func(t *testing.T) {
+		f := connected(t, stack, perUser)
+		callback := f.begin("ann", "ann")
+		_, err := f.Catalog.UpdateServer(t.Context(), &catalogv1.UpdateServerRequest{
+			Server: &catalogv1.Server{Id: f.id, CredentialMode: catalogv1.CredentialMode_CREDENTIAL_MODE_SHARED},
+		})
+		require.NoError(t, err)
+		status, _ := f.finish(callback)
+		assert.Equal(t, http.StatusBadRequest, status)
 	})
 
 	t.Run("with a client metadata document", func(t *testing.T) {
@@ -78,6 +93,14 @@ func TestAuthorizationCode(t *testing.T) {
 		moved.GetHttp().Oauth = &catalogv1.OAuth{Issuer: *f.issuerURL.Load()}
 		_, err = f.Catalog.UpdateServer(t.Context(), &catalogv1.UpdateServerRequest{Server: moved})
 		assert.Contains(t, rig.Refused(t, err, apierr.InvalidArgument).Message, "oauth:client_secret")
+
+		moved = rig.OverHTTP(t, f.id, f.mcp)
+		moved.GetHttp().Oauth = &catalogv1.OAuth{ClientSecret: "for-the-new-origin", TokenEndpointAuthMethod: "client_secret_post"}
+		_, err = f.Catalog.UpdateServer(t.Context(), &catalogv1.UpdateServerRequest{Server: moved})
+		require.NoError(t, err)
+		f.delete("")
+		rig.Eventually(t, "the revocation", func() bool { return f.issuer.live() == 0 })
+		assert.NotContains(t, fmt.Sprint(f.issuer.received("/revoke")), "for-the-new-origin")
 	})
 
 	t.Run("a callback that will not do costs no token request", func(t *testing.T) {

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
-	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/test/internal/rig"
 )
 
@@ -26,17 +25,14 @@ func TestKeyRotation(t *testing.T) {
 	oldKey, err := os.ReadFile(stack.KeyFile)
 	require.NoError(t, err)
 	newKey := rig.NewKey()
-	useKeys := func(keys string) {
+	writeKeys := func(keys, logged string) {
+		before := []int{strings.Count(stack.Catalogs[0].Log(), logged), strings.Count(stack.Catalogs[1].Log(), logged)}
 		require.NoError(t, os.WriteFile(stack.KeyFile, []byte(keys), 0o600))
 		for replica, p := range stack.Catalogs {
-			reloads, client := strings.Count(p.Log(), "reloaded"), stack.As(rig.AdminToken, replica)
-			rig.Eventually(t, "the keys to be read", func() bool {
-				// A change that changes nothing, but needs the keys.
-				_, _ = client.Catalog.UpdateServer(t.Context(), &catalogv1.UpdateServerRequest{Server: &catalogv1.Server{Id: f.id}})
-				return strings.Count(p.Log(), "reloaded") > reloads
-			})
+			rig.Eventually(t, "the keys to be read", func() bool { return strings.Count(p.Log(), logged) > before[replica] })
 		}
 	}
+	useKeys := func(keys string) { writeKeys(keys, "using the sealing keys") }
 	catalog := func(keys string, args ...string) (string, error) {
 		args = append(args, "--database-url", stack.CatalogDB.URL, "--sealing-key-file", rig.WriteFile(t, keys))
 		out, err := exec.CommandContext(t.Context(), rig.Binary("catalog"), args...).CombinedOutput()
@@ -54,11 +50,18 @@ func TestKeyRotation(t *testing.T) {
 		require.Error(t, err)
 		assert.Regexp(t, "--sealing-key-file: it lacks the key [0-9a-f]{12}, which sealed 5 stored secrets", out)
 	}
-	useKeys(newKey)
+	assert.Equal(t, before, sealed())
+	writeKeys(rig.NewKey(), "it lacks the key")
 	f.age("ann", "1 day")
+	assert.Equal(t, "ann", f.whoami("ann"), "a wrong file is not taken up, so the new tokens are under the old key")
+
+	annKey := func(from, to string) {
+		stack.CatalogDB.Exec("UPDATE credentials SET secret = replace(secret, $1, $2) WHERE user_id = 'ann'", from, to)
+	}
+	annKey("v1.", "v1.other")
 	_, err = f.call("ann")
 	rig.Refused(t, err, apierr.SealingKeyMissing)
-	assert.Equal(t, before, sealed())
+	annKey("v1.other", "v1.")
 
 	useKeys(newKey + string(oldKey))
 	etag := static.Server(static.id).GetEtag()

@@ -5,6 +5,7 @@ package credentials
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -48,6 +49,8 @@ type fixture struct {
 	issuerURL atomic.Pointer[string]
 	// scope is what the server wants of a token.
 	scope atomic.Pointer[string]
+	// refusing, once set, has the server refuse every call, and runs before each.
+	refusing atomic.Pointer[func()]
 }
 
 var serial atomic.Int64
@@ -68,6 +71,10 @@ func (f *fixture) guard(w http.ResponseWriter, r *http.Request) {
 	origin, scope := "http://"+r.Host, *f.scope.Load()
 	challenge := fmt.Sprintf(`Bearer resource_metadata="%s/metadata", scope=%q`, origin, scope)
 	token, err := f.issuer.ValidationBearerToken(r)
+	if before := f.refusing.Load(); before != nil && r.Method == http.MethodPost {
+		(*before)()
+		err = errors.New("refused")
+	}
 	switch {
 	case r.URL.Path == "/metadata":
 		writeJSON(w, http.StatusOK, oauthex.ProtectedResourceMetadata{Resource: origin + "/mcp", AuthorizationServers: []string{*f.issuerURL.Load()}})

@@ -127,6 +127,33 @@ func TestRenewal(t *testing.T) {
 		assert.Equal(t, 2, f.mcp.Count("tools/call"))
 	})
 
+	t.Run("a call whose token still works does not wait for a hanging issuer", func(t *testing.T) {
+		f := connected(t, stack, perUser)
+		f.connect("ann", "ann")
+		f.CatalogDB.Exec("UPDATE credentials SET renew_at = now() WHERE server_uid = $1 AND user_id = 'ann'", f.Server(f.id).GetUid())
+		arrived, _ := f.issuer.hold(t)
+		assert.Equal(t, "ann", f.whoami("ann"))
+		rig.Receive(t, arrived)
+		assert.Empty(t, f.credentials()[1].GetMessage(), "the renewal has not timed out")
+	})
+
+	t.Run("a refused new token pauses renewals, and ends nobody's lease", func(t *testing.T) {
+		for lease, paused := range map[string]int{"NULL": 1, "now() + interval '1 hour'": 0} {
+			f := connected(t, stack, perUser)
+			f.connect("ann", "ann")
+			assert.Equal(t, "ann", f.whoami("ann"))
+			row := " WHERE user_id = 'ann' AND server_uid = '" + f.Server(f.id).GetUid() + "'"
+			f.refusing.Store(new(func() {
+				if len(f.issuer.received("/token")) > 2 {
+					f.CatalogDB.Exec("UPDATE credentials SET lease_expires_at = " + lease + row)
+				}
+			}))
+			_, err := f.call("ann")
+			rig.Refused(t, err, apierr.NeedsAuthorization)
+			assert.Equal(t, paused, f.CatalogDB.Int("SELECT count(*) FROM credentials"+row+" AND retry_at IS NOT NULL AND lease_expires_at IS NULL"))
+		}
+	})
+
 	t.Run("does not bring back a deleted credential", func(t *testing.T) {
 		f, _ := expired(t)
 		f.issuer.intercept("/revoke", refuse(http.StatusServiceUnavailable, ""))
@@ -152,9 +179,11 @@ func TestClientCredentials(t *testing.T) {
 	health := f.register()
 	assert.Equal(t, catalogv1.HealthState_HEALTH_STATE_NEEDS_AUTH, health.GetState())
 	assert.Contains(t, health.GetMessage(), "invalid_client")
+	assert.Equal(t, catalogv1.CredentialState_CREDENTIAL_STATE_NEEDS_AUTHORIZATION, f.credentials()[0].GetState())
+	assert.Empty(t, f.issuer.received("/token")[0].Get("client_secret"))
 
 	mended := rig.AtURL(f.id, "")
-	mended.GetHttp().Oauth = &catalogv1.OAuth{ClientSecret: "right-secret"}
+	mended.GetHttp().Oauth = &catalogv1.OAuth{ClientSecret: "right-secret", TokenEndpointAuthMethod: "client_secret_post"}
 	resp, err := f.Catalog.UpdateServer(t.Context(), &catalogv1.UpdateServerRequest{Server: mended})
 	require.NoError(t, err)
 	assert.Equal(t, "REDACTED", resp.GetServer().GetHttp().GetOauth().GetClientSecret())
@@ -168,4 +197,9 @@ func TestClientCredentials(t *testing.T) {
 		assert.Equal(t, round, f.issuer.live())
 		f.age("", "1 day")
 	}
+	assert.Equal(t, "machine", f.whoami(""))
+	f.scope.Store(new("write"))
+	assert.Equal(t, "machine", f.whoami(""), "a wider token is fetched at once")
+	requests := f.issuer.received("/token")
+	assert.Equal(t, "right-secret", requests[len(requests)-1].Get("client_secret"))
 }

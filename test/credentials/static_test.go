@@ -116,6 +116,8 @@ func TestStaticCredentials(t *testing.T) {
 			"no env":                   {Env: map[string]string{"A": "b"}},
 			"line break":               {BearerToken: "a\nb"},
 			"twice":                    {BearerToken: "a", Headers: map[string]string{"authorization": "b"}},
+			"placeholder":              {BearerToken: "REDACTED"},
+			"is empty":                 {Headers: map[string]string{"X-Key": ""}},
 			"cannot be set":            {Headers: map[string]string{"Host": "b"}},
 			"CREDENTIAL_MODE_PER_USER": {UserId: "ann", BearerToken: "a"},
 		} {

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/loop"
+	"github.com/toolcrib/toolcrib/internal/reload"
 	"github.com/toolcrib/toolcrib/internal/serve"
 	"github.com/toolcrib/toolcrib/internal/size"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/api"
@@ -38,7 +39,7 @@ type serveCommand struct {
 const sweepInterval = 500 * time.Millisecond
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	ring, err := c.Storage.ring()
+	keyFile, err := c.Storage.ring()
 	if err != nil {
 		return err
 	}
@@ -58,13 +59,14 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer db.Close()
-	if _, err := rekey.Check(ctx, db, ring.Get()); err != nil {
+	keys := &rekey.Keys{Store: db, File: keyFile.Get}
+	if err := keys.Update(ctx); err != nil {
 		return err
 	}
 
-	servers := &registry.Registry{Store: db, Ring: ring.Get, AllowsCommand: c.Upstream.AllowsCommand}
+	servers := &registry.Registry{Store: db, Ring: keys.Ring, AllowsCommand: c.Upstream.AllowsCommand}
 	network := egress.FromEnvironment(egress.Guard{AllowLoopback: c.AllowLoopback})
-	vault := credential.New(c.OAuth, db, ring.Get, network)
+	vault := credential.New(c.OAuth, db, keys.Ring, network)
 	defer vault.Close()
 	pages.Handler = callback.Handler(vault, c.OAuth)
 	var refresher *refresh.Refresher
@@ -78,6 +80,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	background.Go(func() { refresher.Run(ctx) })
+	background.Go(func() { loop.Every(ctx, reload.Interval/2, "following the key file", keys.Update) })
 	background.Go(func() {
 		loop.Every(ctx, sweepInterval, "closing outdated sessions", func(ctx context.Context) error {
 			return errors.Join(pool.Sweep(ctx, servers.Versions), pool.SweepCredentials(ctx, vault.Existing))

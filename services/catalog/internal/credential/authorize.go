@@ -125,8 +125,10 @@ func (v *Vault) Finish(ctx context.Context, query url.Values) (Connection, error
 		return Connection{}, err
 	}
 	connection := Connection{row.ID, row.DisplayName, pending.UserID}
-	s, err := serverOf(row)
-	if err != nil {
+	s, err := serverFor(row, pending.UserID)
+	if apierr.ReasonOf(err) == apierr.ServerNotPerUser {
+		return connection, voidLink()
+	} else if err != nil {
 		return connection, err
 	}
 	grant, err := v.redeem(ctx, s, pending, query)

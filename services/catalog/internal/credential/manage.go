@@ -86,7 +86,12 @@ func static(s server, req *catalogv1.SetCredentialRequest) (secret, error) {
 			return given, apierr.InvalidArgument.Errorf("env: %v", err)
 		}
 	}
+	values := slices.AppendSeq(slices.Collect(maps.Values(given.Headers)), maps.Values(given.Env))
 	switch overHTTP := s.endpoint.HTTP != nil; {
+	case slices.ContainsFunc(values, func(value string) bool {
+		return value == "" || strings.TrimPrefix(value, "Bearer ") == endpoint.Placeholder
+	}):
+		return given, apierr.InvalidArgument.Errorf("a value is empty or is the placeholder %s; a credential is replaced whole, so give every secret", endpoint.Placeholder)
 	case overHTTP && (len(given.Headers) == 0 || len(given.Env) > 0):
 		return given, apierr.InvalidArgument.Errorf("server %q is reached over HTTP, so give a bearer_token or headers, and no env", s.id)
 	case !overHTTP && (len(given.Env) == 0 || len(given.Headers) > 0):
@@ -136,6 +141,10 @@ func (v *Vault) Delete(ctx context.Context, actor store.Actor, serverID, user st
 	)
 	err := v.store.Tx(ctx, func(q *store.Queries) (err error) {
 		if locked, err = registry.Lock(ctx, q, serverID); err != nil {
+			return err
+		}
+		// An issuer that has dropped our client stops every link, and never tells us.
+		if err := q.ForgetOAuthClients(ctx, locked.UID); err != nil {
 			return err
 		}
 		if deleted, err = q.DeleteCredential(ctx, locked.UID, user); err != nil {
@@ -206,6 +215,7 @@ func describe(s server, row store.Credential) *catalogv1.Credential {
 		c.Message = "it was given for the server's earlier origin or command line, and is not sent to this one"
 	case row.Expired && row.RenewAt == nil:
 		c.Message = "the token has expired, and its issuer gave nothing to renew it with"
+	case row.Expired && row.Failure == catalogv1.Failure_FAILURE_AUTH.String():
 	case !row.Rejected:
 		c.State = catalogv1.CredentialState_CREDENTIAL_STATE_ACTIVE
 	}

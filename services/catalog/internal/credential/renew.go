@@ -21,13 +21,20 @@ const (
 	// storeTimeout is how long new tokens wait for a database that is away.
 	storeTimeout = 10 * time.Second
 
+	// patience is how long a call whose token still works waits for the next.
+	patience = time.Second
+
 	minRetryDelay = time.Second
 	maxRetryDelay = time.Minute
 )
 
 // renew renews a credential's tokens unless someone else does, and goes on if
 // ctx ends: a refresh token may work only once. The row shows how it went.
-func (v *Vault) renew(ctx context.Context, s server, h *held) error {
+func (v *Vault) renew(ctx context.Context, s server, h *held, usable bool) error {
+	var enough <-chan time.Time
+	if usable {
+		enough = time.After(patience)
+	}
 	done := make(chan error, 1)
 	v.work.Go(func() {
 		_, err, _ := v.renewals.Do(fmt.Sprint(h.ID, h.Revision), func() (any, error) {
@@ -38,6 +45,8 @@ func (v *Vault) renew(ctx context.Context, s server, h *held) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
+	case <-enough:
+		return nil
 	case err := <-done:
 		return err
 	}
@@ -63,10 +72,11 @@ func (v *Vault) renewNow(detached context.Context, s server, h *held) error {
 	ctx, cancel = context.WithTimeout(detached, storeTimeout)
 	defer cancel()
 	if err != nil {
-		if errors.Is(err, oauth.ErrInvalidClient) {
+		// An issuer that has dropped a client may say either.
+		if errors.Is(err, oauth.ErrInvalidClient) || errors.Is(err, oauth.ErrInvalidGrant) {
 			v.forgetClients(ctx, s)
 		}
-		v.recordFailure(ctx, h.Credential, err)
+		v.recordFailure(ctx, h.Credential, err, min(minRetryDelay<<min(h.FailureStreak, 10), maxRetryDelay))
 		return nil
 	}
 	params := store.RecordRenewalParams{
@@ -98,13 +108,21 @@ func renewIn(kind string, g oauth.Grant) *time.Duration {
 	return new(*g.Lifetime - min(renewEarly, *g.Lifetime/4))
 }
 
+// pauseRenewals is for a server that refuses a new token, where every call would
+// cost another. It takes the lease, so as not to end someone else's.
+func (v *Vault) pauseRenewals(ctx context.Context, h *held) {
+	if taken, _ := v.store.TakeRenewal(ctx, storeTimeout, h.ID, h.Revision); taken > 0 {
+		cause := needsAuthorization("the server refuses a token that was just issued; check its scopes and resource, or authorize again")
+		v.recordFailure(ctx, h.Credential, cause, maxRetryDelay/2)
+	}
+}
+
 // recordFailure ends a renewal's lease and backs off, or on the issuer's word
 // gives up. If it cannot be stored, the lease runs out.
-func (v *Vault) recordFailure(ctx context.Context, row *store.Credential, cause error) {
+func (v *Vault) recordFailure(ctx context.Context, row *store.Credential, cause error, retryIn time.Duration) {
 	f := upstream.Explain(cause)
 	params := store.RecordRenewalFailureParams{
-		ID: row.ID, Revision: row.Revision, Failure: f.Kind.String(), Message: f.Message,
-		RetryIn:  min(minRetryDelay<<min(row.FailureStreak, 10), maxRetryDelay),
+		ID: row.ID, Revision: row.Revision, Failure: f.Kind.String(), Message: f.Message, RetryIn: retryIn,
 		Rejected: row.Kind == kindAuthorized && errors.Is(cause, oauth.ErrInvalidGrant),
 	}
 	if params.Rejected {

@@ -15,16 +15,21 @@ const revocationsAtOnce = 4
 // Revoke revokes the tokens of credentials whose deletion has committed. It
 // does so in the background and once: what fails is logged, and left to expire.
 func (v *Vault) Revoke(row store.Server, deleted []store.CredentialRow) {
+	s, err := serverOf(row)
+	if err != nil {
+		return
+	}
 	var grants []oauth.Grant
 	for _, c := range deleted {
 		opened, err := openJSON[secret](v.ring(), place(row.UID, familyCredential, c.UserID), c.Secret)
 		if err != nil {
 			slog.Warn("cannot open a deleted credential to revoke it", "server", row.ID, "error", err)
 		} else if opened.Grant != nil {
+			opened.Grant.Outdated = c.Binding != s.binding(c.Kind)
 			grants = append(grants, *opened.Grant)
 		}
 	}
-	if s, err := serverOf(row); err == nil && len(grants) > 0 {
+	if len(grants) > 0 {
 		v.revokeLater(s, grants)
 	}
 }

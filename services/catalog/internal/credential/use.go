@@ -57,12 +57,15 @@ func (v *Vault) Use(ctx context.Context, a Access, fn func(upstream.Server) erro
 		}
 		switch challenge := oauth.ParseChallenge(f.Challenge); {
 		case challenge.InsufficientScope:
-			return v.wantScopes(ctx, h, challenge.Scopes)
+			more := v.wantScopes(ctx, h, challenge.Scopes)
+			if !more || renewed || h.Kind != kindFetched {
+				// The scopes are not quoted: this is the answer to a request that held a token.
+				return needsAuthorization("the token lacks a scope that the server wants; authorize again, which asks for it unless http.oauth.scopes is set")
+			}
 		case !f.Unauthorized() || !h.renewable():
 			return err
 		case renewed:
-			// Or else every call would cost a token.
-			v.recordFailure(ctx, h.Credential, needsAuthorization("the server refuses a token that was just issued; check its scopes and resource, or authorize again"))
+			v.pauseRenewals(ctx, h)
 			return err
 		}
 		if h, err = v.current(ctx, a, h); err != nil {
@@ -75,12 +78,14 @@ func (h *held) renewable() bool {
 	return h.Kind == kindFetched || h.Grant != nil && h.Grant.RefreshToken != ""
 }
 
-func (v *Vault) wantScopes(ctx context.Context, h *held, scopes []string) error {
-	if err := v.store.WantScopes(ctx, oauth.Union(scopes, h.WantedScopes), h.ID); err != nil {
+// wantScopes notes scopes for the next token, and reports whether any is new.
+func (v *Vault) wantScopes(ctx context.Context, h *held, scopes []string) bool {
+	wanted := oauth.Union(scopes, h.WantedScopes)
+	if err := v.store.WantScopes(ctx, wanted, h.ID); err != nil {
 		slog.WarnContext(ctx, "cannot note the scopes that a server wants", "error", err)
+		return false
 	}
-	// The scopes are not quoted: this is the answer to a request that held a token.
-	return needsAuthorization("the token lacks a scope that the server wants; authorize again, which asks for it unless http.oauth.scopes is set")
+	return len(wanted) > len(h.WantedScopes)
 }
 
 // current returns the credential to use, or nil if none is needed. refused, if
@@ -118,7 +123,7 @@ func (v *Vault) current(ctx context.Context, a Access, refused *held) (*held, er
 		case h.Leased:
 			err = loop.Sleep(ctx, renewalPoll)
 		default:
-			err = v.renew(ctx, s, h)
+			err = v.renew(ctx, s, h, usable)
 		}
 		if err != nil {
 			return nil, err

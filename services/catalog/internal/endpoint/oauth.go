@@ -17,6 +17,7 @@ type OAuth struct {
 	Issuer            string `json:"issuer,omitempty"`
 	AuthorizationURL  string `json:"authorization_url,omitempty"`
 	TokenURL          string `json:"token_url,omitempty"`
+	ClientMethod      string `json:"client_method,omitempty"`
 }
 
 func (e Endpoint) oauth() OAuth {
@@ -34,7 +35,8 @@ func (e Endpoint) OAuth(ring *seal.Ring, uid uuid.UUID) (oauth.Settings, error) 
 	o := e.oauth()
 	secret, err := e.secret(ring, uid, clientSecretSlot)
 	return oauth.Settings{
-		ClientID: o.ClientID, ClientSecret: secret, Scopes: o.Scopes, Issuer: o.Issuer, AuthorizationURL: o.AuthorizationURL, TokenURL: o.TokenURL,
+		ClientID: o.ClientID, ClientSecret: secret, ClientMethod: o.ClientMethod,
+		Scopes: o.Scopes, Issuer: o.Issuer, AuthorizationURL: o.AuthorizationURL, TokenURL: o.TokenURL,
 	}, err
 }
 
@@ -43,7 +45,10 @@ func (e Endpoint) showOAuth() *catalogv1.OAuth {
 	if o == nil {
 		return nil
 	}
-	shown := &catalogv1.OAuth{ClientId: o.ClientID, Scopes: o.Scopes, Issuer: o.Issuer, AuthorizationUrl: o.AuthorizationURL, TokenUrl: o.TokenURL}
+	shown := &catalogv1.OAuth{
+		ClientId: o.ClientID, TokenEndpointAuthMethod: o.ClientMethod,
+		Scopes: o.Scopes, Issuer: o.Issuer, AuthorizationUrl: o.AuthorizationURL, TokenUrl: o.TokenURL,
+	}
 	if o.ClientCredentials {
 		shown.GrantType = catalogv1.GrantType_GRANT_TYPE_CLIENT_CREDENTIALS
 	}
@@ -57,7 +62,7 @@ func (e Endpoint) showOAuth() *catalogv1.OAuth {
 func buildOAuth(in *catalogv1.OAuth) (*OAuth, error) {
 	o := &OAuth{
 		ClientID: in.GetClientId(), Scopes: in.GetScopes(), ClientCredentials: in.GetGrantType() == catalogv1.GrantType_GRANT_TYPE_CLIENT_CREDENTIALS,
-		Issuer: in.GetIssuer(), AuthorizationURL: in.GetAuthorizationUrl(), TokenURL: in.GetTokenUrl(),
+		Issuer: in.GetIssuer(), AuthorizationURL: in.GetAuthorizationUrl(), TokenURL: in.GetTokenUrl(), ClientMethod: in.GetTokenEndpointAuthMethod(),
 	}
 	for _, field := range [][2]string{{"issuer", o.Issuer}, {"authorization_url", o.AuthorizationURL}, {"token_url", o.TokenURL}} {
 		if err := oauth.CheckURL(field[1]); err != nil && field[1] != "" {
@@ -65,8 +70,8 @@ func buildOAuth(in *catalogv1.OAuth) (*OAuth, error) {
 		}
 	}
 	switch {
-	case o.ClientID == "" && (in.GetClientSecret() != "" || o.TokenURL != ""):
-		return nil, invalid("http.oauth.client_id: is needed with a client_secret or a token_url")
+	case o.ClientID == "" && in.GetClientSecret()+o.TokenURL+o.ClientMethod != "":
+		return nil, invalid("http.oauth.client_id: is needed with a client_secret, a token_url or a token_endpoint_auth_method")
 	case o.ClientCredentials && in.GetClientSecret() == "":
 		return nil, invalid("http.oauth: client credentials need a client_id and a client_secret")
 	case o.TokenURL == "" && o.AuthorizationURL != "":

@@ -30,9 +30,10 @@ type Client struct {
 	Method string `json:"method,omitempty"`
 }
 
-// Client returns a client that needs no registering.
+// Client returns a client that needs no registering. Metadata does not say which
+// method it was registered with, and basic is the default.
 func (p Provider) Client(id, secret string) Client {
-	if slices.Contains(p.TokenEndpointAuthMethodsSupported, methodPost) {
+	if methods := p.TokenEndpointAuthMethodsSupported; slices.Contains(methods, methodPost) && !slices.Contains(methods, methodBasic) {
 		return Client{id, secret, methodPost}
 	}
 	return Client{id, secret, methodBasic}

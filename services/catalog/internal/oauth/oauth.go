@@ -24,7 +24,9 @@ const maxRedirects = 5
 
 // Settings are a server's http.oauth, in the clear.
 type Settings struct {
-	ClientID, ClientSecret             string
+	ClientID, ClientSecret string
+	// ClientMethod is empty unless an admin has chosen it.
+	ClientMethod                       string
 	Scopes                             []string
 	Issuer, AuthorizationURL, TokenURL string
 }

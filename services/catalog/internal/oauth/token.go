@@ -1,6 +1,7 @@
 package oauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -37,6 +38,8 @@ type Grant struct {
 	RefreshToken  string   `json:"refresh_token,omitempty"`
 	// Lifetime is that of a token just issued, or nil if the issuer did not say.
 	Lifetime *time.Duration `json:"-"`
+	// Outdated says that the server has moved since, so its settings may be for another issuer.
+	Outdated bool `json:"-"`
 }
 
 // Grant returns one that has no tokens yet.
@@ -58,12 +61,12 @@ func (a *Agent) Refresh(ctx context.Context, g Grant) (Grant, error) {
 	return a.request(ctx, g, url.Values{"grant_type": {"refresh_token"}, "refresh_token": {g.RefreshToken}})
 }
 
-// client follows a secret that has been rotated in the server's settings, as
-// long as they still send it to the same place.
+// client follows the secret and the method in the server's settings, as long as
+// they are still for the same issuer.
 func (a *Agent) client(g Grant) Client {
 	s := a.Settings
-	if s.ClientID == g.Client.ID && (s.TokenURL == "" || s.TokenURL == g.TokenURL) && (s.Issuer == "" || SameIssuer(s.Issuer, g.Issuer)) {
-		g.Client.Secret = s.ClientSecret
+	if !g.Outdated && s.ClientID == g.Client.ID && (s.TokenURL == "" || s.TokenURL == g.TokenURL) && (s.Issuer == "" || SameIssuer(s.Issuer, g.Issuer)) {
+		g.Client.Secret, g.Client.Method = s.ClientSecret, cmp.Or(s.ClientMethod, g.Client.Method)
 	}
 	return g.Client
 }

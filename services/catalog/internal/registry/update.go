@@ -22,7 +22,7 @@ var settable = []string{
 	"http.url", "http.transport", "http.headers",
 	"http.tls.ca_pem", "http.tls.server_name", "http.tls.client_cert_pem", "http.tls.client_key_pem",
 	"http.oauth.client_id", "http.oauth.client_secret", "http.oauth.scopes", "http.oauth.grant_type",
-	"http.oauth.issuer", "http.oauth.authorization_url", "http.oauth.token_url",
+	"http.oauth.issuer", "http.oauth.authorization_url", "http.oauth.token_url", "http.oauth.token_endpoint_auth_method",
 	"stdio.command", "stdio.args", "stdio.env", "stdio.working_dir",
 }
 

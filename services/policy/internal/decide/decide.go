@@ -152,6 +152,8 @@ func (c *Case) refusal(reason apierr.Reason, what string) *apierr.Error {
 		return reason.Errorf("bot %q may use %q only under a condition, which this request does not meet", c.Bot.ID, what)
 	case apierr.ArgumentsNeeded:
 		return reason.Errorf("whether bot %q may use %q depends on the arguments; give arguments_json", c.Bot.ID, what)
+	case apierr.NeedsAuthorization:
+		return reason.Errorf("%q is out of reach until an admin gives its server a credential of its own, with no user_id, to list its tools with", what)
 	default:
 		return reason.Errorf("%q is out of reach, since its server has never been listed: %s", what,
 			cmp.Or(forBots(c.Server).GetHealth().GetMessage(), "the first attempt is still under way"))

@@ -755,8 +755,11 @@ type OAuth struct {
 	// nothing is discovered.
 	AuthorizationUrl string `protobuf:"bytes,6,opt,name=authorization_url,json=authorizationUrl,proto3" json:"authorization_url,omitempty"`
 	TokenUrl         string `protobuf:"bytes,7,opt,name=token_url,json=tokenUrl,proto3" json:"token_url,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// How client_secret is sent: "client_secret_basic" or "client_secret_post".
+	// Unset, it is the first, unless the issuer's metadata has only the second.
+	TokenEndpointAuthMethod string `protobuf:"bytes,8,opt,name=token_endpoint_auth_method,json=tokenEndpointAuthMethod,proto3" json:"token_endpoint_auth_method,omitempty"`
+	unknownFields           protoimpl.UnknownFields
+	sizeCache               protoimpl.SizeCache
 }
 
 func (x *OAuth) Reset() {
@@ -834,6 +837,13 @@ func (x *OAuth) GetAuthorizationUrl() string {
 func (x *OAuth) GetTokenUrl() string {
 	if x != nil {
 		return x.TokenUrl
+	}
+	return ""
+}
+
+func (x *OAuth) GetTokenEndpointAuthMethod() string {
+	if x != nil {
+		return x.TokenEndpointAuthMethod
 	}
 	return ""
 }
@@ -1198,7 +1208,7 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\x05oauth\x18\x06 \x01(\v2\x1a.toolcrib.catalog.v1.OAuthR\x05oauth\x1a:\n" +
 	"\fHeadersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe3\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd2\x03\n" +
 	"\x05OAuth\x12%\n" +
 	"\tclient_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\bclientId\x12.\n" +
 	"\rclient_secret\x18\x02 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x01R\fclientSecret\x12:\n" +
@@ -1207,7 +1217,8 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"grant_type\x18\x04 \x01(\x0e2\x1e.toolcrib.catalog.v1.GrantTypeB\b\xbaH\x05\x82\x01\x02\x10\x01R\tgrantType\x12 \n" +
 	"\x06issuer\x18\x05 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x06issuer\x125\n" +
 	"\x11authorization_url\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\x10authorizationUrl\x12%\n" +
-	"\ttoken_url\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\btokenUrl\"\xb6\x01\n" +
+	"\ttoken_url\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x10R\btokenUrl\x12m\n" +
+	"\x1atoken_endpoint_auth_method\x18\b \x01(\tB0\xbaH-r+R\x00R\x13client_secret_basicR\x12client_secret_postR\x17tokenEndpointAuthMethod\"\xb6\x01\n" +
 	"\x03Tls\x12 \n" +
 	"\x06ca_pem\x18\x01 \x01(\tB\t\xbaH\x06r\x04(\x80\x80\x10R\x05caPem\x12)\n" +
 	"\vserver_name\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\xfd\x01R\n" +
