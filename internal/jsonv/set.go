@@ -46,3 +46,32 @@ func Quote(text string) Value {
 	quoted, _ := jsontext.AppendQuote(nil, text) // Invalid UTF-8 is replaced.
 	return quoted
 }
+
+// Edit returns an object whose members have the values that edit gives them, less
+// those for which it gives nil. What is unchanged, or no object, comes back as it is.
+func Edit(object Value, edit func(name string, value Value) Value) Value {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(object), lenient)
+	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
+		return object
+	}
+	out, changed := append(make(Value, 0, len(object)), '{'), false
+	for dec.PeekKind() == '"' {
+		key, err := dec.ReadToken()
+		if err != nil {
+			return object
+		}
+		name := key.String()
+		old, err := dec.ReadValue()
+		if err != nil {
+			return object
+		}
+		value := edit(name, old)
+		if changed = changed || !bytes.Equal(value, old); value != nil {
+			out = append(append(append(append(out, Quote(name)...), ':'), value...), ',')
+		}
+	}
+	if !changed {
+		return object
+	}
+	return append(bytes.TrimSuffix(out, []byte(",")), '}')
+}

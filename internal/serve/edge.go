@@ -77,9 +77,7 @@ func finish(ctx context.Context, err error) error {
 		level, reason = LevelOf(public), string(public.Reason)
 	}
 	e.endSpan(reason)
-	method := e.method[strings.LastIndexByte(e.method, '.')+1:]
-	rpcs.WithLabelValues(method, cmp.Or(reason, "OK")).Inc()
-	durations.WithLabelValues(method).Observe(took.Seconds())
+	Count(e.method[strings.LastIndexByte(e.method, '.')+1:], reason, took)
 	if slog.Default().Enabled(ctx, level) {
 		attrs := []slog.Attr{slog.String("method", e.method), slog.String("principal", e.principal), slog.Duration("took", took)}
 		if err != nil {
@@ -91,6 +89,13 @@ func finish(ctx context.Context, err error) error {
 		return nil
 	}
 	return public.GRPCStatus().Err()
+}
+
+// Count adds a request that has ended to the metrics. method must be one of a
+// fixed few, and reason is empty if it succeeded.
+func Count(method, reason string, took time.Duration) {
+	rpcs.WithLabelValues(method, cmp.Or(reason, "OK")).Inc()
+	durations.WithLabelValues(method).Observe(took.Seconds())
 }
 
 // Public returns what the caller of a request may be told about err.

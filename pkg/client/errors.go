@@ -92,9 +92,8 @@ func explain(err error, sent bool) error {
 			e.Reason, e.CallID = Reason(info.GetReason()), info.GetMetadata()["call_id"]
 		}
 	}
-	// gRPC's own errors promise nothing, except for a request too large to be read.
-	vague := e.Reason == "" && e.status.Code() != codes.ResourceExhausted ||
-		slices.Contains([]codes.Code{codes.Unknown, codes.Internal, codes.Canceled, codes.DeadlineExceeded}, e.status.Code())
+	// gRPC's own errors promise nothing.
+	vague := e.Reason == "" || slices.Contains([]codes.Code{codes.Unknown, codes.Internal, codes.Canceled, codes.DeadlineExceeded}, e.status.Code())
 	if e.mayHaveRun = sent && vague; e.mayHaveRun && e.Reason == "" {
 		e.Message = "the tool may have run, so check before calling it again: " + e.Message
 	}

@@ -50,6 +50,10 @@ func (w world) post(method, params string, headers ...string) (status int, body 
 		req.Header.Set(pair[0], pair[1])
 	}
 	req.Host = req.Header.Get("Host")
+	return w.send(req)
+}
+
+func (w world) send(req *http.Request) (status int, body string) {
 	resp, err := http.DefaultClient.Do(req)
 	require.NoError(w.t, err)
 	defer resp.Body.Close()
@@ -60,7 +64,7 @@ func (w world) post(method, params string, headers ...string) (status int, body 
 
 func TestMCPEndpoint(t *testing.T) {
 	t.Parallel()
-	stack := rig.Start(t, rig.Options{Policies: 2, PolicyFlags: []string{"--mcp-host", "Tools.invalid"}})
+	stack := rig.Start(t, rig.Options{Policies: 2, Metrics: true, PolicyFlags: []string{"--mcp-host", "Tools.invalid"}})
 
 	for _, revision := range []string{"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"} {
 		t.Run("a client of "+revision, func(t *testing.T) {
@@ -92,7 +96,10 @@ func TestMCPEndpoint(t *testing.T) {
 			assert.Equal(t, []mcp.Content{&mcp.TextContent{Text: "finished"}}, result.Content)
 			assert.Equal(t, "bot:"+w.id, w.Audit("call.started")[0].GetPrincipal())
 
-			// Nothing says when the client has begun to listen, so keep changing.
+			if revision < "2026" {
+				rig.Receive(t, changed) // For whatever it missed before it listened.
+			}
+			// Nothing says when a newer client has begun to listen, so keep changing.
 			disabled := false
 			rig.Eventually(t, "list_changed", func() bool {
 				disabled = !disabled
@@ -124,6 +131,12 @@ func TestMCPEndpoint(t *testing.T) {
 		assert.Equal(t, `{"n":9007199254740993}`, string(w.mcp.Requests("tools/call")[0].Arguments))
 		_, body = w.post("tools/call", `{"name":"`+w.id+`__a","arguments":{"n":1,"n":2}}`)
 		assert.Contains(t, body, "INVALID_ARGUMENT")
+
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, w.Policies[0].MetricsURL+"/metrics", nil)
+		require.NoError(t, err)
+		_, metrics := w.send(req)
+		assert.Contains(t, metrics, `rpcs_total{method="mcp/tools/call",reason="INVALID_ARGUMENT"}`)
+		assert.Contains(t, metrics, `rpcs_total{method="mcp/tools/list",reason="OK"}`)
 	})
 
 	t.Run("who is let in", func(t *testing.T) {

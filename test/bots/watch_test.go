@@ -96,6 +96,21 @@ func TestWatchTools(t *testing.T) {
 		rig.Refused(t, err, apierr.Unauthenticated)
 	})
 
+	t.Run("bots with the same terms, which read the bot", func(t *testing.T) {
+		w := newWorld(t, stack)
+		ids := []string{w.id + "-a", w.id + "-b"}
+		for _, id := range ids {
+			w.Bot(id)
+			w.Grant(&policyv1.Grant{BotId: id, Ref: w.id + "/*", Condition: "bot.id.endsWith(tool.name)"})
+		}
+		stream, err := w.Runtime.WatchTools(t.Context(), &policyv1.WatchToolsRequest{BotIds: ids})
+		require.NoError(t, err)
+		first, _ := receive(t, stream)
+		second, err := receive(t, stream)
+		require.NoError(t, err)
+		assert.NotEqual(t, first.GetEtag(), second.GetEtag())
+	})
+
 	t.Run("a bot that is not there, or not the token's", func(t *testing.T) {
 		w := newWorld(t, stack)
 		for as, want := range map[*rig.Client]apierr.Reason{w.Client: apierr.BotNotFound, w.As(w.token, 0): apierr.RoleDenied} {

@@ -11,6 +11,7 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
@@ -28,6 +29,9 @@ func (s *runtimeService) SearchTools(ctx context.Context, req *policyv1.SearchTo
 func (s *runtimeService) WatchTools(req *policyv1.WatchToolsRequest, stream policyv1.RuntimeService_WatchToolsServer) error {
 	ctx, ids := stream.Context(), req.GetBotIds()
 	if len(ids) == 0 {
+		if auth.From(ctx).Role != auth.Bot {
+			return apierr.InvalidArgument.Errorf("bot_ids: is required, unless the token is a bot's own")
+		}
 		ids = []string{""}
 	}
 	subjects := make([]decide.Subject, len(ids))

@@ -61,7 +61,21 @@ var env = sync.OnceValues(func() (*cel.Env, error) {
 
 type program struct {
 	cel.Program
-	readsArguments bool
+	reads Variables
+}
+
+// Variables says which of its facts a condition reads, beside the tool's.
+type Variables struct{ Arguments, Subject, Clock bool }
+
+// Reads returns the variables that any of the conditions reads.
+func Reads(sources ...string) (v Variables) {
+	for _, source := range sources {
+		if source != "" {
+			p, _ := compile(source) // One that does not compile is never met.
+			v = Variables{v.Arguments || p.reads.Arguments, v.Subject || p.reads.Subject, v.Clock || p.reads.Clock}
+		}
+	}
+	return v
 }
 
 // It fails only for a size below one.
@@ -100,7 +114,14 @@ func compile(source string) (program, error) {
 	}
 	var p program
 	for _, reference := range ast.NativeRep().ReferenceMap() {
-		p.readsArguments = p.readsArguments || strings.TrimPrefix(reference.Name, ".") == "args"
+		switch strings.TrimPrefix(reference.Name, ".") {
+		case "args":
+			p.reads.Arguments = true
+		case "bot.id", "bot.labels", "user":
+			p.reads.Subject = true
+		case "now":
+			p.reads.Clock = true
+		}
 	}
 	if p.Program, err = e.Program(ast, cel.CostLimit(costLimit), cel.CostTracking(dynamicCost{}), cel.EvalOptions(cel.OptPartialEval)); err != nil {
 		return program{}, err
@@ -126,7 +147,7 @@ func Eval(source string, facts Facts, args *Arguments) (Result, error) {
 	var unknown []*cel.AttributePatternType
 	if args == nil {
 		unknown = append(unknown, cel.AttributePattern("args"))
-	} else if p.readsArguments {
+	} else if p.reads.Arguments {
 		if vars["args"], err = args.value(); err != nil {
 			return NotMet, err
 		}

@@ -36,6 +36,14 @@ func TestCheck(t *testing.T) {
 	assert.NoError(t, Check(""))
 }
 
+func TestReads(t *testing.T) {
+	assert.Zero(t, Reads("", `!tool.name.contains("knowledge") && tool.server != "user"`))
+	assert.Equal(t, Variables{Arguments: true, Clock: true}, Reads("args.now == 1", `now.getHours() < 9`))
+	for _, source := range []string{`user == "a"`, `bot.id == "a"`, `has(bot.labels.team)`, `.bot.labels["a"] == "b"`} {
+		assert.Equal(t, Variables{Subject: true}, Reads(source), source)
+	}
+}
+
 func TestEval(t *testing.T) {
 	for _, c := range []struct {
 		source, arguments string

@@ -16,10 +16,12 @@ import (
 	"github.com/toolcrib/toolcrib/internal/toolref"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/condition"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
-// Offer is what a bot may call on one server on which it holds a grant.
+// Offer is what a bot may call on one server on which it holds a grant. Bots may
+// share one, so nothing in it may be changed.
 type Offer struct {
 	// List is the server's whole list, which the bot must not be shown.
 	List  *catalog.List
@@ -27,6 +29,8 @@ type Offer struct {
 	// Timed says that a condition reads the clock, so that Tools can change
 	// while nothing else does.
 	Timed bool
+
+	digest []byte
 }
 
 // Offers are all of a bot's, by server id.
@@ -35,14 +39,11 @@ type Offers []Offer
 // Etag stands for the tools and their definitions.
 func (offers Offers) Etag() string {
 	hash := sha256.New()
-	text := bufio.NewWriter(hash)
 	for _, offer := range offers {
-		for _, tool := range offer.Tools {
-			_, _ = text.WriteString(tool.GetServerId()) // A hash never fails.
-			_, _ = text.WriteString(tool.GetDigest())
+		if len(offer.Tools) > 0 {
+			hash.Write(append([]byte(offer.List.Server.GetId()), offer.digest...))
 		}
 	}
-	_ = text.Flush()
 	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
 
@@ -82,44 +83,61 @@ func (d *Decider) OffersFor(ctx context.Context, subjects []Subject, maxWait *ti
 	if err != nil {
 		return nil, err
 	}
-	answers := make([]Answer, len(subjects))
+	answers, shared := make([]Answer, len(subjects)), map[string]Offer{}
 	for i, s := range subjects {
 		var bot store.Holder
 		if bot, answers[i].Refusal = h.active(bots, s); answers[i].Refusal == nil {
-			answers[i].Offers = h.offers(bot, s.User, lists)
+			answers[i].Offers = h.offers(bot, s.User, lists, shared)
 		}
 	}
 	return answers, nil
 }
 
-func (h *holdings) offers(bot store.Holder, user string, lists catalog.Lists) (offers Offers) {
+// offers takes from shared, and adds to it, what does not depend on who asks.
+func (h *holdings) offers(bot store.Holder, user string, lists catalog.Lists, shared map[string]Offer) (offers Offers) {
 	for uid, grants := range h.liveGrants(bot) {
-		list := lists[uid]
-		if list == nil {
+		if lists[uid] == nil {
 			continue
 		}
-		offer := Offer{List: list, Timed: slices.ContainsFunc(grants, func(g store.HeldGrant) bool {
-			return strings.Contains(g.Condition+g.ProfileCondition, "now")
-		})}
-		// Most tools are held only through the wildcard, and have its grants.
-		wildcard, _ := h.toolCase(bot, uid, list, toolref.Wildcard)
-		tools := covered(list, grants)
-		offer.Tools = make([]*catalogv1.Tool, 0, len(tools))
-		for _, tool := range tools {
-			c := wildcard
-			if len(h.byRef[grantKey{bot.UID, uid, store.KindMCP, tool.GetRef()}]) > 0 {
-				c, _ = h.toolCase(bot, uid, list, tool.GetName())
-			}
-			c.User, c.Tool, c.Restrictions = user, tool, h.restrictions(uid, tool.GetName())
-			// Only arguments can make it fail, and there are none.
-			if blockers, _ := c.Blockers(); len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
-				offer.Tools = append(offer.Tools, tool)
+		terms, conditions := []string{uid.String()}, []string{}
+		for _, g := range grants {
+			terms, conditions = append(terms, g.Ref, g.Condition, g.ProfileCondition), append(conditions, g.Condition, g.ProfileCondition)
+		}
+		key, reads := strings.Join(terms, "\x00"), condition.Reads(conditions...)
+		offer, known := shared[key]
+		if !known {
+			offer = h.offer(bot, user, uid, lists[uid], grants)
+			if offer.Timed = reads.Clock; !reads.Subject {
+				shared[key] = offer
 			}
 		}
 		offers = append(offers, offer)
 	}
 	slices.SortFunc(offers, func(a, b Offer) int { return strings.Compare(a.List.Server.GetId(), b.List.Server.GetId()) })
 	return offers
+}
+
+func (h *holdings) offer(bot store.Holder, user string, uid uuid.UUID, list *catalog.List, grants []store.HeldGrant) Offer {
+	tools := covered(list, grants)
+	offer, hash := Offer{List: list, Tools: make([]*catalogv1.Tool, 0, len(tools))}, sha256.New()
+	digests := bufio.NewWriter(hash)
+	// Most tools are held only through the wildcard, and have its grants.
+	wildcard, _ := h.toolCase(bot, uid, list, toolref.Wildcard)
+	for _, tool := range tools {
+		c := wildcard
+		if len(h.byRef[grantKey{bot.UID, uid, store.KindMCP, tool.GetRef()}]) > 0 {
+			c, _ = h.toolCase(bot, uid, list, tool.GetName())
+		}
+		c.User, c.Tool, c.Restrictions = user, tool, h.restrictions(uid, tool.GetName())
+		// Only arguments can make it fail, and there are none.
+		if blockers, _ := c.Blockers(); len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
+			offer.Tools = append(offer.Tools, tool)
+			_, _ = digests.WriteString(tool.GetDigest()) // A hash never fails.
+		}
+	}
+	_ = digests.Flush()
+	offer.digest = hash.Sum(nil)
+	return offer
 }
 
 // covered returns the tools that grants name. Both are in name order.

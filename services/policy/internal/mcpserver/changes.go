@@ -58,7 +58,9 @@ func (e *Endpoint) serveLegacyStream(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
-	for event := ":\n\n"; ; {
+	const changed = `data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}` + "\n\n"
+	// Without a session there is no telling what the client missed before it connected.
+	for event := changed; ; {
 		if _, err := io.WriteString(w, event); err != nil || http.NewResponseController(w).Flush() != nil {
 			return
 		}
@@ -68,7 +70,7 @@ func (e *Endpoint) serveLegacyStream(w http.ResponseWriter, r *http.Request) {
 		cancel()
 		switch {
 		case err == nil:
-			event = `data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}` + "\n\n"
+			event = changed
 		case quiet:
 			event = ":\n\n"
 		default:

@@ -57,14 +57,21 @@ func stateless(r *http.Request) bool {
 
 // handle does tools itself: the SDK's handlers would decode and encode their JSON.
 func (x *exchange) handle(ctx context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
-	switch req := req.(type) {
+	switch started := time.Now(); req := req.(type) {
 	case *mcp.ListToolsRequest:
-		return x.list(ctx, req.Params)
+		result, err := x.list(ctx, req.Params)
+		if err != nil {
+			serve.Count("mcp/tools/list", string(serve.Public(ctx, err).Reason), time.Since(started))
+			return nil, rpcError(ctx, err)
+		}
+		serve.Count("mcp/tools/list", "", time.Since(started))
+		return result, nil
 	case *mcp.CallToolRequest:
 		parent, _ := req.Params.Meta[telemetry.ParentKey].(string)
 		ctx, endSpan := telemetry.Serve(ctx, method, cmp.Or(parent, x.request.Header.Get(telemetry.ParentKey)))
 		result, reason := x.call(ctx, req)
 		endSpan(string(reason))
+		serve.Count("mcp/tools/call", string(reason), time.Since(started))
 		return result, nil
 	case *mcp.SubscriptionsListenRequest:
 		ctx, stop, err := x.announceChanges(ctx)

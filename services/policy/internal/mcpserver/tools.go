@@ -45,28 +45,17 @@ func (x *exchange) list(ctx context.Context, params *mcp.ListToolsParams) (mcp.R
 	}
 	resp, err := x.Shelf.List(ctx, req)
 	if err != nil {
-		return nil, rpcError(ctx, err)
+		return nil, err
 	}
 	definitions := make([][]byte, len(resp.GetTools()))
 	for i, tool := range resp.GetTools() {
-		definitions[i] = definition(tool)
+		definitions[i] = definition(tool, !stateless(x.request))
 	}
 	out := []byte(`{"ttlMs":0,"cacheScope":"private",`)
 	if next := resp.GetNextPageToken(); next != "" {
 		out = fmt.Appendf(out, `"nextCursor":%s,`, jsonv.Quote(next))
 	}
 	return x.result(fmt.Appendf(out, `"tools":[%s]}`, bytes.Join(definitions, []byte(",")))), nil
-}
-
-// definition is the server's own, under the alias.
-func definition(tool *catalogv1.Tool) jsonv.Value {
-	return jsonv.Set(jsonv.Set(jsonv.Value(tool.GetDefinitionJson()), "name", jsonv.Quote(tool.GetAlias())), "inputSchema", schema(tool))
-}
-
-// schema always says that it is an object's: clients reject a whole list for one
-// that does not.
-func schema(tool *catalogv1.Tool) jsonv.Value {
-	return jsonv.Set(jsonv.Value(tool.GetInputSchemaJson()), "type", jsonv.Quote("object"))
 }
 
 // call also returns the reason, if the result is a refusal.
@@ -110,7 +99,7 @@ func (x *exchange) expectHeaders() {
 	if offered && strings.Contains(decision.Tool.GetInputSchemaJson(), "x-mcp-header") {
 		// It panics on annotations that no client would act on.
 		defer func() { _ = recover() }()
-		x.server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(schema(decision.Tool))}, nil)
+		x.server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(inputSchema(decision.Tool, false))}, nil)
 	}
 }
 

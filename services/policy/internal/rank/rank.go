@@ -56,7 +56,8 @@ func (r *Ranker) Rank(tools []*catalogv1.Tool, query string) []*catalogv1.Tool {
 		meanText += float64(len(documents[i].text)) / float64(len(tools))
 	}
 	scores, weights := make([]float64, len(tools)), make([]float64, len(tools))
-	for _, t := range queryTerms(query) {
+	telling, minor := queryTerms(query)
+	for _, t := range telling {
 		matches := 0.0
 		for i, d := range documents {
 			if weights[i] = nameWeight*frequency(d.name, t, meanName) + frequency(d.text, t, meanText); weights[i] > 0 {
@@ -74,8 +75,14 @@ func (r *Ranker) Rank(tools []*catalogv1.Tool, query string) []*catalogv1.Tool {
 		if query == tool.GetName() || query == tool.GetRef() || query == tool.GetAlias() {
 			scores[i] = math.Inf(1)
 		}
-		if scores[i] > 0 {
-			order = append(order, i)
+		if scores[i] == 0 {
+			continue
+		}
+		order = append(order, i)
+		// These find nothing by themselves, but tell scale_up from scale_down.
+		for _, t := range minor {
+			w := nameWeight * frequency(documents[i].name, t, meanName)
+			scores[i] += w / (w + saturation)
 		}
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(scores[b], scores[a]) })
@@ -106,16 +113,22 @@ func (r *Ranker) document(tool *catalogv1.Tool) document {
 	}
 	var definition struct {
 		Title       jsonv.Value `json:"title"`
+		Annotations jsonv.Value `json:"annotations"`
 		InputSchema struct {
 			Properties map[string]jsonv.Value `json:"properties"`
 		} `json:"inputSchema"`
 	}
-	_ = jsonv.Unmarshal([]byte(tool.GetDefinitionJson()), &definition) // What is oddly shaped has no words.
+	// What is oddly shaped has no words.
+	_ = jsonv.Unmarshal([]byte(tool.GetDefinitionJson()), &definition)
+	if jsonv.Absent(definition.Title) {
+		_ = jsonv.Unmarshal(slices.Clone(definition.Annotations), &definition)
+	}
 	title, _ := jsonv.String(definition.Title)
 	parameters := strings.Join(slices.Sorted(maps.Keys(definition.InputSchema.Properties)), " ")
+	text := words(clean.Cut(title+" "+tool.GetDescription(), maxText) + " " + clean.Cut(parameters, maxText/4))
 	d := document{
 		name: terms(words(tool.GetRef())),
-		text: terms(words(clean.Cut(title+" "+tool.GetDescription(), maxText) + " " + clean.Cut(parameters, maxText/4))),
+		text: terms(append(text, pairs(words(tool.GetName()))...)),
 	}
 	r.documents.Add(key, d)
 	return d

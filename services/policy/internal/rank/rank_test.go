@@ -43,6 +43,9 @@ func TestRank(t *testing.T) {
 		tool("files/rm", "Deletes a file.", `{"inputSchema": {"properties": {"recursiveMode": true}}}`),
 		tool("files/x", "", `{"title": "Compress", "inputSchema": 7}`),
 		tool("files/!", "", "{}"),
+		tool("files/y", "", `{"annotations": {"title": "Rotate credentials"}}`),
+		tool("aws/scale_down", "Scales a group.", "{}"), tool("aws/scale_up", "Adds machines to a group, to scale it.", "{}"),
+		tool("aws/createTable", "", "{}"), tool("aws/createDynamoDBTable", "", "{}"), tool("aws/listIPv6Addresses", "", "{}"),
 	)
 	ranker := New()
 	for query, want := range map[string]string{
@@ -51,6 +54,11 @@ func TestRank(t *testing.T) {
 		"createIssue":               "jira/createIssue",
 		"comments":                  "github/add_issue_comment",
 		"how do I delete the files": "files/rm",
+		"rotate credentials":        "files/y",
+		"scale up":                  "aws/scale_up",
+		"scale down":                "aws/scale_down",
+		"create dynamodb table":     "aws/createDynamoDBTable",
+		"ipv6":                      "aws/listIPv6Addresses",
 		"recursive":                 "files/rm",
 		"compressing":               "files/x",
 		"!":                         "files/!",

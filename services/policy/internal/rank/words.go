@@ -23,13 +23,22 @@ func terms(words []string) []term {
 	return out
 }
 
-// queryTerms leaves out words such as "the", unless there are no others.
-func queryTerms(query string) []term {
+// queryTerms sets apart words such as "the" and "up", unless there are no others.
+func queryTerms(query string) (telling, minor []term) {
 	all := words(query)
-	if telling := slices.DeleteFunc(slices.Clone(all), english.IsStopWord); len(telling) > 0 {
-		all = telling
+	kept := slices.DeleteFunc(slices.Clone(all), english.IsStopWord)
+	if len(kept) == 0 {
+		return slices.Compact(terms(all)), nil
 	}
-	return slices.Compact(terms(all))
+	return slices.Compact(terms(kept)), slices.Compact(terms(slices.DeleteFunc(all, func(word string) bool { return !english.IsStopWord(word) })))
+}
+
+// pairs joins each word to the next, so that "dynamodb" finds createDynamoDBTable.
+func pairs(words []string) (out []string) {
+	for i := 1; i < len(words); i++ {
+		out = append(out, words[i-1]+words[i])
+	}
+	return out
 }
 
 // words splits text in lower case. "getHTTPStatus" gives get, http and status, and

@@ -1,0 +1,31 @@
+package mcpserver
+
+import (
+	"cmp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+)
+
+func TestOddDefinitionsAreMadeReadable(t *testing.T) {
+	const referring = `"outputSchema":{"type":"object","properties":{"a":{"$ref":"#/definitions/a"}},"definitions":{"a":{}}}`
+	for _, c := range []struct{ given, legacy, stateless string }{
+		{given: `"x":null,"description":null,"annotations":null,"outputSchema":null`, legacy: `"x":null`},
+		{given: `"annotations":{"title":1,"readOnlyHint":"yes","openWorldHint":false}`, legacy: `"annotations":{"openWorldHint":false}`},
+		{given: `"x":1,"outputSchema":{"type":"array"}`, legacy: `"x":1`, stateless: `"x":1,"outputSchema":{"type":"array"}`},
+		{given: `"x":1,"outputSchema":{"type":"object","properties":{"a":{"$ref":"#/nowhere"}}}`, legacy: `"x":1`},
+		{given: `"x":1,"outputSchema":{"type":"object","$ref":"https://schemas.invalid/a"}`, legacy: `"x":1`},
+		{given: referring, legacy: referring},
+	} {
+		tool := &catalogv1.Tool{Alias: "s__a", DefinitionJson: "{" + c.given + "}", InputSchemaJson: "{}"}
+		const rest = `,"name":"s__a","inputSchema":{"type":"object"}}`
+		assert.JSONEq(t, "{"+c.legacy+rest, string(definition(tool, true)))
+		assert.JSONEq(t, "{"+cmp.Or(c.stateless, c.legacy)+rest, string(definition(tool, false)))
+	}
+
+	tool := &catalogv1.Tool{InputSchemaJson: `{"required":null,"properties":{"a":true,"b":false,"required":{"x":1}}}`}
+	assert.JSONEq(t, `{"properties":{"a":{},"b":{"not":{}},"required":{"x":1}},"type":"object"}`, string(inputSchema(tool, true)))
+	assert.JSONEq(t, `{"properties":{"a":true,"b":false,"required":{"x":1}},"type":"object"}`, string(inputSchema(tool, false)))
+}
