@@ -35,9 +35,10 @@ services:
       TOOLCRIB_HTTP_LISTEN: ":7403"
       TOOLCRIB_PUBLIC_URL: http://127.0.0.1:7403
       TOOLCRIB_PLAINTEXT: "true"
-      TOOLCRIB_PRINCIPALS_FILE: /run/secrets/principals
-      TOOLCRIB_SEALING_KEY_FILE: /run/secrets/sealing-keys
-    secrets: [principals, sealing-keys]
+      TOOLCRIB_PRINCIPALS_FILE: /etc/toolcrib/both/principals.yaml
+      TOOLCRIB_SEALING_KEY_FILE: /etc/toolcrib/own/sealing.keys
+    # Folders, since a mounted file would miss an edit that replaces it.
+    volumes: [./secrets/both:/etc/toolcrib/both:ro, ./secrets/catalog:/etc/toolcrib/own:ro]
     ports: ["127.0.0.1:7401:7401", "127.0.0.1:7403:7403"]
 
   policy:
@@ -49,21 +50,16 @@ services:
       TOOLCRIB_MCP_LISTEN: ":7404"
       TOOLCRIB_MCP_HOST: policy
       TOOLCRIB_PLAINTEXT: "true"
-      TOOLCRIB_PRINCIPALS_FILE: /run/secrets/principals
+      TOOLCRIB_PRINCIPALS_FILE: /etc/toolcrib/both/principals.yaml
       TOOLCRIB_CATALOG: catalog:7401
       TOOLCRIB_CATALOG_PLAINTEXT: "true"
-      TOOLCRIB_CATALOG_TOKEN_FILE: /run/secrets/peer-token
-    secrets: [principals, peer-token]
+      TOOLCRIB_CATALOG_TOKEN_FILE: /etc/toolcrib/own/peer.token
+    volumes: [./secrets/both:/etc/toolcrib/both:ro, ./secrets/policy:/etc/toolcrib/own:ro]
     ports: ["127.0.0.1:7402:7402", "127.0.0.1:7404:7404"]
 
 configs:
   databases:
     content: CREATE DATABASE catalog; CREATE DATABASE policy;
-
-secrets:
-  principals: {file: secrets/principals.yaml}
-  sealing-keys: {file: secrets/sealing.keys}
-  peer-token: {file: secrets/peer.token}
 
 volumes:
   data:

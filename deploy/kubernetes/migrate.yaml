@@ -1,4 +1,4 @@
-# Replicas also migrate as they start. This lets an upgrade do it first, and stop if that fails.
+# Replicas also migrate as they start. Applied alone, this lets an upgrade do it first.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -21,6 +21,12 @@ func TestAMethodWithoutRolesIsClosedToAdmins(t *testing.T) {
 	assert.Equal(t, apierr.RoleDenied, apierr.ReasonOf(err))
 }
 
+func TestATokenOrItsHashGivesItsID(t *testing.T) {
+	token := NewToken()
+	id := HashToken(token)[:12]
+	assert.Equal(t, []string{id, id, id}, []string{TokenID(token), TokenID(HashToken(token)), TokenID(id)})
+}
+
 func TestABadPrincipalsFileNamesItsFault(t *testing.T) {
 	hash := HashToken("t")
 	for entries, want := range map[string]string{

@@ -37,16 +37,13 @@ var (
 	hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
-// tokenIDLength is how much of a token's hash names it on the audit trail.
-const tokenIDLength = 12
-
 // ParsePrincipals reads a principals file.
 func ParsePrincipals(data []byte) (*Principals, error) {
 	var file principalsFile
 	dec := yaml.NewDecoder(bytes.NewReader(data))
 	dec.KnownFields(true)
 	if err := dec.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
-		return nil, withoutValues(err)
+		return nil, fmt.Errorf(`%w; the file is a line "principals:" and then entries as new-token prints them`, withoutValues(err))
 	}
 	if len(file.Principals) == 0 {
 		return nil, errors.New(`it lists no "principals"`)
@@ -90,7 +87,7 @@ func (p *Principals) add(entry principalEntry) error {
 		if other, taken := p.byHash[hash]; taken {
 			return fmt.Errorf("it shares a token with %q", other.Name)
 		}
-		p.byHash[hash] = Principal{Name: entry.Name, Role: role, TokenID: hash[:tokenIDLength]}
+		p.byHash[hash] = Principal{Name: entry.Name, Role: role, TokenID: TokenID(hash)}
 	}
 	if name := entry.CertificateName; name != "" {
 		if other, taken := p.byCertificate[name]; taken {

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"regexp"
+	"strings"
 
 	"google.golang.org/grpc/credentials"
 )
@@ -12,8 +14,30 @@ import (
 // BotTokenPrefix starts every token that policy issues to a bot.
 const BotTokenPrefix = "tcb_"
 
+const (
+	tokenPrefix = "tcp_"
+	// tokenIDLength is how much of its hash names a principal's token.
+	tokenIDLength = 12
+)
+
+var botTokenForm = regexp.MustCompile(`^` + BotTokenPrefix + `([a-z2-7]{16})_[A-Z2-7]+$`)
+
 // NewToken returns a random token for the principals file.
-func NewToken() string { return "tcp_" + rand.Text() }
+func NewToken() string { return tokenPrefix + rand.Text() }
+
+// TokenID returns what names a token on the audit trail, given a token that
+// toolcrib made or a hash from the principals file. Anything else is taken for an id.
+func TokenID(text string) string {
+	switch bots := botTokenForm.FindStringSubmatch(text); {
+	case bots != nil:
+		return bots[1]
+	case strings.HasPrefix(text, tokenPrefix):
+		return HashToken(text)[:tokenIDLength]
+	case hashPattern.MatchString(text):
+		return text[:tokenIDLength]
+	}
+	return text
+}
 
 // HashToken returns what is stored in a token's place. Tokens are random and
 // long, so a fast hash is enough.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -87,13 +88,19 @@ func Main[CLI any](name, description string, cli *CLI) {
 // helpWithDefaultCommand adds the flags of "serve" to the top-level help, since
 // that is the command that a bare invocation runs.
 func helpWithDefaultCommand(opts kong.HelpOptions, ctx *kong.Context) error {
-	if root := ctx.Model.Node; root.DefaultCmd != nil && (len(ctx.Args) == 0 || strings.HasPrefix(ctx.Args[0], "-")) {
+	root := ctx.Model.Node
+	if named := ctx.Selected(); root.DefaultCmd != nil && (named == nil || !slices.Contains(ctx.Args, named.Name)) {
 		top, err := kong.Trace(ctx.Kong, nil)
 		if err != nil {
 			return err
 		}
 		top.Path = top.Path[:1]
-		root.Flags = append(root.Flags, root.DefaultCmd.Flags...)
+		for _, flag := range root.DefaultCmd.Flags {
+			// Required, it would show in the usage of every command.
+			shown, value := *flag, *flag.Value
+			shown.Value, value.Required = &value, false
+			root.Flags = append(root.Flags, &shown)
+		}
 		ctx = top
 	}
 	return kong.DefaultHelpPrinter(opts, ctx)

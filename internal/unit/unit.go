@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/alecthomas/kong"
 )
 
 // Command is a kong command that prints a definition for the running program.
@@ -33,7 +35,7 @@ type definition struct {
 type variable struct{ name, value string }
 
 // Run prints the definition.
-func (c *Command) Run() error {
+func (c *Command) Run(cli *kong.Context) error {
 	program, programErr := os.Executable()
 	dir, dirErr := os.Getwd()
 	if err := errors.Join(programErr, dirErr); err != nil {
@@ -48,6 +50,14 @@ func (c *Command) Run() error {
 	text, err := d.render(c.Manager)
 	if err != nil {
 		return err
+	}
+	if serving, err := kong.Trace(cli.Kong, d.args); err != nil || serving.Error != nil {
+		return errors.Join(err, serving.Error)
+	}
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "TOOLCRIB_") {
+			warnings = append(warnings, name+" is left out: if the service needs it, give it as a flag, without any password")
+		}
 	}
 	for _, warning := range warnings {
 		fmt.Fprintln(os.Stderr, "warning:", warning)
@@ -71,7 +81,7 @@ func carry(getenv func(string) string, dir string) (env []variable, warnings []s
 		case strings.Contains(value, "-----BEGIN") || strings.ContainsFunc(value, unicode.IsControl):
 			why = "it must be a path or an address, not a file's contents"
 		case slices.Contains(proxyVariables, name) && strings.Contains(value, "@"):
-			why = "it holds a password; give it to the service as you give it TOOLCRIB_DATABASE_URL"
+			why = "it holds a password; under systemd, put it in the EnvironmentFile"
 		case slices.Contains(pathVariables, name):
 			value, why = absolute(name, value, dir)
 		}
@@ -131,5 +141,6 @@ func holdsPassword(arg string) bool {
 		_, has := u.User.Password()
 		return has || passwordSetting.MatchString(arg)
 	}
-	return isURL && strings.Contains(rest, "@") || passwordSetting.MatchString(arg)
+	isProxy := strings.Contains(strings.ToUpper(arg), "_PROXY=")
+	return (isURL || isProxy) && strings.Contains(arg, "@") || passwordSetting.MatchString(arg)
 }

@@ -49,7 +49,7 @@ Environment="SSL_CERT_FILE=/5%% \"$c\"\\.pem"
 }
 
 func TestFlagsThatAreRefused(t *testing.T) {
-	for _, arg := range []string{"--database-url=postgres://u:hunter2@h/db", "postgres://u:hunter2%@h", "postgres://h/db?password=hunter2", "host=h password = hunter2", "a\nb", "%TEMP%"} {
+	for _, arg := range []string{"--database-url=postgres://u:hunter2@h/db", "postgres://u:hunter2%@h", "postgres://h/db?password=hunter2", "host=h password = hunter2", "https_proxy=u:hunter2@h:1", "a\nb", "%TEMP%"} {
 		_, err := definition{args: []string{arg}}.render("windows")
 		require.Error(t, err, arg)
 		assert.NotContains(t, err.Error(), "hunter2")

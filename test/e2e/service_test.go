@@ -76,6 +76,12 @@ func TestABadSettingStopsStartUpAndIsNamed(t *testing.T) {
 		out, err := run(t, service, nil, "--help")
 		require.NoError(t, err)
 		assert.Contains(t, out, "$TOOLCRIB_DATABASE_URL")
+		assert.NotRegexp(t, "new-token.*--database-url", out)
+		out, _ = run(t, service, nil, "--log-level", "debug", "migrate", "--help")
+		assert.NotContains(t, out, "--principals-file")
+		out, err = run(t, service, nil, "service", "systemd", "--", "--bogus")
+		assert.Error(t, err)
+		assert.Contains(t, out, "unknown flag --bogus")
 	}
 }
 

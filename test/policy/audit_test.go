@@ -87,7 +87,9 @@ func TestAudit(t *testing.T) {
 		assert.Equal(t, call, types(s.search(&policyv1.ListAuditEventsRequest{UserId: user})))
 
 		refusal := rig.Refused(t, errOf(s.As(token.GetToken(), 1).Call("", s.write, "")), apierr.NotGranted)
-		for _, filter := range []*policyv1.ListAuditEventsRequest{{TokenId: token.GetTokenId()}, {Principal: "bot:" + s.bot}, {CallId: refusal.Metadata["call_id"]}} {
+		for _, filter := range []*policyv1.ListAuditEventsRequest{
+			{TokenId: token.GetTokenId()}, {TokenId: token.GetToken()}, {Principal: "bot:" + s.bot}, {CallId: refusal.Metadata["call_id"]},
+		} {
 			assert.Equal(t, "NOT_GRANTED", s.only(s.search(filter)).GetReason())
 		}
 		assert.Equal(t, apierr.NotGranted, s.check(kindMCP, s.write, ""))

@@ -8,8 +8,10 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,6 +29,10 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv(pidDirVariable); dir != "" {
 		serveStdio(dir)
 		return
+	}
+	if signal.Ignored(syscall.SIGHUP) {
+		// Under nohup, children would ignore it too. They do not inherit a handler.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 	}
 	prefix, err := os.MkdirTemp("", "toolcrib's prefix ")
 	if err != nil {

@@ -20,12 +20,13 @@ import (
 
 // remote says how a command reaches a running policy service.
 type remote struct {
-	Policy    string `default:"127.0.0.1:7402" placeholder:"HOST:PORT" help:"The policy service."`
-	Token     string `help:"An admin's token. Prefer the variable, which other users cannot see."`
-	CA        string `name:"policy-ca" placeholder:"FILE" help:"PEM authorities that its certificate is checked against, in place of the system's."`
-	Cert      string `name:"policy-cert" placeholder:"FILE" help:"PEM client certificate to show it."`
-	Key       string `name:"policy-key" placeholder:"FILE" help:"PEM key of --policy-cert."`
-	Plaintext bool   `name:"policy-plaintext" help:"Dial a service that is off loopback without TLS."`
+	Policy     string `default:"127.0.0.1:7402" placeholder:"HOST:PORT" help:"The policy service."`
+	Token      string `help:"An admin's token. Prefer the variable, which other users cannot see."`
+	CA         string `name:"policy-ca" placeholder:"FILE" help:"PEM authorities that its certificate is checked against, in place of the system's."`
+	Cert       string `name:"policy-cert" placeholder:"FILE" help:"PEM client certificate to show it."`
+	Key        string `name:"policy-key" placeholder:"FILE" help:"PEM key of --policy-cert."`
+	ServerName string `name:"policy-server-name" placeholder:"NAME" help:"The name to expect in its certificate, if it is not the host's."`
+	Plaintext  bool   `name:"policy-plaintext" help:"Dial a service that is off loopback without TLS."`
 }
 
 func (r remote) use(fn func(policyv1.PolicyServiceClient) error) error {
@@ -38,6 +39,9 @@ func (r remote) use(fn func(policyv1.PolicyServiceClient) error) error {
 		options = append(options, grpc.WithPerRPCCredentials(auth.Bearer(r.Token)))
 	} else if r.Cert == "" {
 		return errors.New("set TOOLCRIB_TOKEN to an admin's token, or give --policy-cert")
+	}
+	if r.ServerName != "" {
+		options = append(options, grpc.WithAuthority(r.ServerName))
 	}
 	conn, err := grpc.NewClient("dns:///"+r.Policy, options...)
 	if err != nil {
@@ -58,7 +62,7 @@ func (r remote) transport() (credentials.TransportCredentials, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--policy: %w", err)
 	}
-	if r.Plaintext || serve.Loopback(host) && r.CA+r.Cert == "" {
+	if r.Plaintext || serve.Loopback(host) && r.CA+r.Cert+r.ServerName == "" {
 		return insecure.NewCredentials(), nil
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}

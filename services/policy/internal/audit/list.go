@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/page"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
@@ -42,7 +43,7 @@ func (t *Trail) List(ctx context.Context, req *policyv1.ListAuditEventsRequest) 
 	t.Flush()
 	filter := store.AuditBeforeParams{
 		BeforeTime: p.After.Time, BeforeID: p.After.ID, StartTime: start,
-		Type: req.GetType(), Principal: req.GetPrincipal(), TokenID: req.GetTokenId(), UserID: req.GetUserId(),
+		Type: req.GetType(), Principal: req.GetPrincipal(), TokenID: auth.TokenID(req.GetTokenId()), UserID: req.GetUserId(),
 		BotID: req.GetBotId(), ServerID: req.GetServerId(), CallID: req.GetCallId(),
 	}
 	if p.First {

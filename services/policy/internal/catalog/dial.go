@@ -69,6 +69,8 @@ func dial(opts Options) (*grpc.ClientConn, error) {
 		grpc.WithTransportCredentials(transport),
 		grpc.WithDefaultServiceConfig(serviceConfig),
 		grpc.WithDisableServiceConfig(),
+		// HTTPS_PROXY is for the outside world, and would hide the replicas.
+		grpc.WithNoProxy(),
 		grpc.WithResolvers(pollingDNS{resolver.Get("dns")}),
 		// The catalog's own limits bound what it sends.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
-	"regexp"
 	"strings"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
@@ -18,8 +17,6 @@ import (
 )
 
 const tokenIDLength = 16
-
-var tokenForm = regexp.MustCompile(`^` + auth.BotTokenPrefix + `([a-z2-7]{16})_[A-Z2-7]+$`)
 
 // Tokens issues and verifies bots' own tokens. Verifying reads the database
 // every time, so that a revocation holds at once on every replica.
@@ -47,9 +44,9 @@ func NewTokens(db *store.Store) *Tokens {
 // Verify returns the principal that a bot token stands for.
 func (t *Tokens) Verify(ctx context.Context, token string) (auth.Principal, error) {
 	var row store.TokensToVerifyRow
-	if match := tokenForm.FindStringSubmatch(token); match != nil {
+	if id := auth.TokenID(token); id != token {
 		var err error
-		if row, err = t.lookups.Do(ctx, match[1]); err != nil {
+		if row, err = t.lookups.Do(ctx, id); err != nil {
 			return auth.Principal{}, err
 		}
 	}
@@ -90,9 +87,7 @@ func (t *Tokens) Create(ctx context.Context, req *policyv1.CreateBotTokenRequest
 // Revoke ends a token, and reports whether it had not been revoked already. A
 // whole token is taken for its id, since a leak is when that is what one has.
 func (t *Tokens) Revoke(ctx context.Context, id string) (revoked bool, err error) {
-	if match := tokenForm.FindStringSubmatch(id); match != nil {
-		id = match[1]
-	}
+	id = auth.TokenID(id)
 	err = t.store.Tx(ctx, func(q *store.Queries) error {
 		rows, err := q.TokensToVerify(ctx, []string{id})
 		if err != nil {
