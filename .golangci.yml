@@ -74,10 +74,10 @@ linters:
         text: "exported: exported method"
 
 formatters:
-  enable: [gofumpt, goimports]
+  enable: [gofumpt, gci]
   settings:
-    goimports:
-      local-prefixes: [github.com/toolcrib/toolcrib]
+    gci:
+      sections: [standard, default, prefix(github.com/toolcrib/toolcrib)]
 
 issues:
   max-issues-per-linter: 0

@@ -12,10 +12,10 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
 
 const (

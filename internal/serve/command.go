@@ -14,12 +14,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/auth"
-	"github.com/toolcrib/toolcrib/internal/unit"
-
 	"github.com/alecthomas/kong"
 
+	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/size"
+	"github.com/toolcrib/toolcrib/internal/unit"
 )
 
 // version is set by the linker in a release build.

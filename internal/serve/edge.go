@@ -8,16 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/metadata"
-
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	middleware "github.com/grpc-ecosystem/go-grpc-middleware/v2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/pg"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
 
 var (

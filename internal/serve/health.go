@@ -4,13 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/toolcrib/toolcrib/internal/loop"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
 
 const (

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/health"
@@ -20,6 +18,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/reload"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
 
 const streamWorkers = 128

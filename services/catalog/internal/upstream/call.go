@@ -11,13 +11,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/internal/jsonv"
 	"github.com/toolcrib/toolcrib/internal/result"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
 
 // ErrUnknownTool is the server's word that it has no such tool.

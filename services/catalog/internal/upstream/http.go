@@ -8,9 +8,8 @@ import (
 	"net/http/httptrace"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
 )
 

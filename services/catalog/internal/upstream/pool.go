@@ -5,11 +5,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
 )
 

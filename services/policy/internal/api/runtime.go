@@ -4,18 +4,17 @@ import (
 	"context"
 	"slices"
 
-	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
-	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
-	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
-	"github.com/toolcrib/toolcrib/services/policy/internal/store"
-	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
-
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/auth"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 )
 
 func (s *runtimeService) ListTools(ctx context.Context, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, error) {

@@ -5,11 +5,11 @@ import (
 	"strings"
 	"sync"
 
-	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
-
 	"github.com/google/uuid"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"google.golang.org/protobuf/proto"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 )
 
 // overhead is roughly what a tool or a list takes beyond its text.

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	_ "google.golang.org/grpc/balancer/ringhash" // Named in serviceConfig.
@@ -26,6 +24,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/reload"
 	"github.com/toolcrib/toolcrib/internal/serve"
 	"github.com/toolcrib/toolcrib/internal/size"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
 
 // Options say how to reach the catalog.

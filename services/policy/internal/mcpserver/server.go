@@ -9,13 +9,12 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/toolcrib/toolcrib/internal/telemetry"
-
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/serve"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
 
 const statelessRevision = "2026-07-28"
