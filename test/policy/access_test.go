@@ -60,6 +60,18 @@ func TestListAccess(t *testing.T) {
 		rig.Refused(t, errOf(s.Policy.ListAccess(t.Context(), &policyv1.ListAccessRequest{BotId: "absent"})), apierr.BotNotFound)
 	})
 
+	t.Run("shows the terms on which a bot has a profile, and judges them for a user", func(t *testing.T) {
+		s := newScene(t, stack)
+		profile := s.profile(s.all)
+		must(s.Policy.CreateGrant(t.Context(), &policyv1.CreateGrantRequest{
+			Replace: true, Grant: &policyv1.Grant{BotId: s.bot, Kind: kindProfile, Ref: profile, Condition: `user == "ann"`},
+		}))(t)
+		access := s.access(&policyv1.ListAccessRequest{Ref: s.read})[0]
+		assert.Equal(t, []string{"CONDITION_FAILED"}, access.GetBlockers())
+		assert.Equal(t, []string{"", `user == "ann"`}, each(access.GetViaGrants(), (*policyv1.Grant).GetCondition))
+		assert.Empty(t, s.access(&policyv1.ListAccessRequest{Ref: s.read, UserId: "ann"})[0].GetBlockers())
+	})
+
 	t.Run("reaches every one of many bots", func(t *testing.T) {
 		s := newScene(t, stack)
 		var bots []string

@@ -64,6 +64,14 @@ func TestCalls(t *testing.T) {
 		rig.Refused(t, errOf(s.call(req)), apierr.CallOutcomeUnknown)
 		rig.Refused(t, errOf(s.call(req)), apierr.DuplicateCall)
 		assert.Equal(t, []string{"unknown", "not_run"}, each(s.ofBot("call.started"), (*policyv1.AuditEvent).GetOutcome))
+		s.quarantine(true)
+		rig.Refused(t, errOf(s.call(req)), apierr.DuplicateCall)
+	})
+
+	t.Run("a refusal of bad arguments is found by its server", func(t *testing.T) {
+		s := newScene(t, stack)
+		rig.Refused(t, errOf(s.call(&policyv1.CallToolRequest{ArgumentsJson: `{"a":1,"a":2}`})), apierr.InvalidArgument)
+		assert.Equal(t, s.read, s.only(s.ofServer("call.refused")).GetRef())
 	})
 
 	t.Run("expected_digest", func(t *testing.T) {

@@ -1,12 +1,15 @@
 package policy
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
 	"github.com/toolcrib/toolcrib/test/internal/rig"
@@ -68,6 +71,25 @@ func TestReview(t *testing.T) {
 			assert.Equal(t, `{"name":"read",`+change.rest+`}`, review.GetDefinitionJson())
 			must(s.approve(review))(t)
 		}
+	})
+
+	t.Run("a call does not rest on a stale list", func(t *testing.T) {
+		s := newScene(t, stack)
+		s.grant(s.all)
+		s.trust(trustReview, true)
+		s.allowed(s.read)
+		mend := s.mcp.Intercept("tools/list", func(context.Context, *mcptest.Request, mcptest.Handler) mcptest.Reply {
+			return mcptest.HTTPStatus(503, "")
+		})
+		s.CatalogDB.Exec("UPDATE servers SET marks = marks + 1 WHERE uid = $1", s.uid)
+		rig.Refused(t, errOf(s.call(&policyv1.CallToolRequest{})), apierr.UpstreamUnavailable)
+		mend()
+
+		must(s.Catalog.UpdateServer(t.Context(), &catalogv1.UpdateServerRequest{Server: &catalogv1.Server{Id: s.server, FreshnessTtl: durationpb.New(0)}}))(t)
+		must(s.Refresh(s.server))(t)
+		s.allowed(s.read)
+		s.mcp.SetTools(mcptest.Tool{Name: "read", Description: "changed"})
+		rig.Refused(t, errOf(s.call(&policyv1.CallToolRequest{})), apierr.ToolPendingReview)
 	})
 
 	t.Run("an outdated digest approves nothing", func(t *testing.T) {

@@ -64,7 +64,7 @@ func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, 
 	if err != nil || strings.ContainsRune(req.GetName(), 0) {
 		return "", apierr.InvalidArgument.Errorf("server_uid or name is malformed")
 	}
-	facts, err := i.current(ctx, tool{uid, req.GetName()})
+	facts, err := i.current(ctx, tool{uid, req.GetName()}, req.GetReviewed())
 	if err != nil {
 		return "", err
 	}
@@ -118,17 +118,24 @@ func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, 
 
 // current gives a server that has announced a change a moment to be listed, so
 // that a definition is not called under the approval of the one it replaced.
-func (i *Invoker) current(ctx context.Context, t tool) (*store.CallFactsRow, error) {
+func (i *Invoker) current(ctx context.Context, t tool, reviewed bool) (*store.CallFactsRow, error) {
 	facts, err := i.facts.Do(ctx, t)
-	if err != nil || facts == nil || !facts.RefreshFirst || facts.Disabled {
+	if err != nil || facts == nil || facts.Disabled {
 		return facts, err
+	}
+	if due := facts.Marked && !facts.BackingOff || reviewed && (facts.Marked || facts.Expired); !due {
+		return facts, nil
 	}
 	servers, err := i.store.ServersByUID(ctx, []uuid.UUID{t.server})
 	if err != nil {
 		return nil, err
 	}
-	i.refresher.Freshen(ctx, servers, wire.DefaultMaxWait)
-	return i.facts.Do(ctx, t)
+	listed, _ := i.refresher.Freshen(ctx, servers, wire.DefaultMaxWait)
+	if facts, err = i.facts.Do(ctx, t); reviewed && facts != nil && facts.Marked && !listed[t.server] {
+		return nil, apierr.UpstreamUnavailable.Errorf("server %q is under review, and its tools may have changed but cannot be listed just now, "+
+			"so the tool did not run; try again", facts.ID)
+	}
+	return facts, err
 }
 
 func callError(ref toolref.Ref, f *upstream.Failure) error {

@@ -14,7 +14,7 @@ import (
 
 const callFacts = `-- name: CallFacts :many
 SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
-    s.protocol_version, s.legacy_sse, (s.marked AND NOT s.backing_off)::boolean AS refresh_first,
+    s.protocol_version, s.legacy_sse, s.marked, s.expired, s.backing_off,
     s.per_user, (s.per_user OR s.endpoint #> '{http,oauth,client_credentials}' IS NOT NULL
         OR EXISTS (SELECT FROM credentials c WHERE c.server_uid = s.uid AND c.user_id = ''))::boolean AS credentialed,
     coalesce(t.digest, '')::text AS digest,
@@ -36,7 +36,9 @@ type CallFactsRow struct {
 	CallTimeout     *time.Duration
 	ProtocolVersion string
 	LegacySSE       bool
-	RefreshFirst    bool
+	Marked          bool
+	Expired         bool
+	BackingOff      bool
 	PerUser         bool
 	Credentialed    bool
 	Digest          string
@@ -65,7 +67,9 @@ func (q *Queries) CallFacts(ctx context.Context, uids []uuid.UUID, names []strin
 			&i.CallTimeout,
 			&i.ProtocolVersion,
 			&i.LegacySSE,
-			&i.RefreshFirst,
+			&i.Marked,
+			&i.Expired,
+			&i.BackingOff,
 			&i.PerUser,
 			&i.Credentialed,
 			&i.Digest,

@@ -30,6 +30,18 @@ func TestArgumentsAndResultsAreVerbatim(t *testing.T) {
 	})
 }
 
+func TestAResultThatIsNotJSONFailsAtOnce(t *testing.T) {
+	eachWay(t, func(t *testing.T, f *fixture) {
+		f.reply("tools/call", mcptest.Result(`{"content":[],"x":NaN}`))
+		_, err := f.call("", "echo", "{}")
+		assert.True(t, failed(t, err, failProtocol, "valid JSON").MayHaveRun)
+	})
+}
+
+func TestOrdinarySettingsAreNotRedacted(t *testing.T) {
+	assert.Equal(t, "REDACTED must be true in production", redactor([]string{"true", "production", "hunter2"}).Replace("hunter2 must be true in production"))
+}
+
 func TestADroppedCallRunsOnce(t *testing.T) {
 	eachWay(t, func(t *testing.T, f *fixture) {
 		if !f.way.isStdio() {

@@ -2,6 +2,9 @@ package upstream
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
@@ -63,14 +66,30 @@ func (f *lineFilter) next() ([]byte, error) {
 			continue
 		}
 		if len(line) > parserDepth && jsonv.Depth(line) > parserDepth {
-			for _, x := range []*exchange{f.match(idAtStart, line[:edge]), f.match(idAtEnd, line[len(line)-edge:])} {
-				if x != nil {
-					x.cancel(errTooDeep)
-				}
-			}
+			f.failRequest(line, errTooDeep)
 			return nil, err
 		}
+		if malformed(line) {
+			f.failRequest(line, errMalformed)
+		}
 		return line, err
+	}
+}
+
+var errMalformed = fail(failProtocol, "the server's answer is not valid JSON; NaN and Infinity are the usual cause")
+
+// malformed reports whether a line is a whole message that the transport would
+// drop, leaving its request to time out. An event can span several lines.
+func malformed(line []byte) bool {
+	data := payload(line)
+	return !json.Valid(data) && bytes.Contains(data, []byte(`"jsonrpc"`)) && bytes.Count(data, []byte("{")) == bytes.Count(data, []byte("}")) &&
+		jsonv.Value(data).Kind() == '{' && bytes.HasSuffix(bytes.TrimSpace(data), []byte("}"))
+}
+
+// failRequest fails the request that a whole line answers.
+func (f *lineFilter) failRequest(line []byte, cause *Failure) {
+	if x := cmp.Or(f.match(idAtStart, line[:min(edge, len(line))]), f.match(idAtEnd, line[max(0, len(line)-edge):])); x != nil {
+		x.cancel(cause)
 	}
 }
 

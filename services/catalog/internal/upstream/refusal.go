@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
@@ -17,7 +16,8 @@ var (
 	mentionsSession = regexp.MustCompile(`(?i)session|not initiali[sz]ed`)
 	onlyOfSession   = regexp.MustCompile(`(?i)mcp-session-id|^(?:(?:bad request|not found): )?(?:` +
 		`(?:invalid|unknown|expired|invalid or expired|no valid) (?:mcp )?session(?: ?id)?(?: provided)?|` +
-		`(?:mcp )?session(?: ?id)? (?:not found|(?:has )?expired|terminated))\.?$`)
+		`(?:mcp )?session(?: ?id)?(?: ['"]?[\w-]{16,}['"]?)? (?:not found|(?:has )?expired|terminated)|server not initiali[sz]ed)\.?$`)
+	mentionsMeta = regexp.MustCompile(`\b_meta\b`)
 )
 
 // refusal reads an error response only to learn what kind it is.
@@ -37,8 +37,9 @@ func refusal(resp *http.Response) *Failure {
 		response = transport.JSONRPCResponse{}
 	}
 	_, f.rpcData = errorData(body)
-	aboutRequest := response.Error != nil && !response.ID.IsNil() &&
-		(response.Error.Code == mcp.INVALID_PARAMS || response.Error.Code == mcp.METHOD_NOT_FOUND)
+	// Our ids are numbers. An error that has one may come from a tool that ran.
+	_, numbered := response.ID.Value().(int64)
+	aboutRequest := response.Error != nil && numbered
 	switch {
 	case resp.StatusCode != http.StatusBadRequest && resp.StatusCode != http.StatusNotFound:
 		if aboutRequest {
@@ -61,5 +62,5 @@ func refusal(resp *http.Response) *Failure {
 // another age. A stateless one finds fault with the form of an older request.
 func wantsOtherRevision(req *http.Request, e *mcp.JSONRPCErrorDetails) bool {
 	older := req.Header.Get(transport.HeaderKeyProtocolVersion) != statelessRevision
-	return e.Code == codeUnsupportedRevision || older && (e.Code == codeHeaderMismatch || strings.Contains(e.Message, "_meta"))
+	return e.Code == codeUnsupportedRevision || older && (e.Code == codeHeaderMismatch || mentionsMeta.MatchString(e.Message))
 }

@@ -50,6 +50,12 @@ func (s *secrets) Replace(text string) string {
 // minSecret keeps values such as "1" from blanking out half of a message.
 const minSecret = 4
 
+// settings are what env is often set to beside secrets, and errors often mention.
+var settings = []string{
+	"true", "false", "null", "none", "auto", "json", "text", "stdio", "trace", "debug", "info", "warn", "warning", "error",
+	"development", "production",
+}
+
 // redactor returns a replacer for secrets and for their parts: a server that
 // echoes a header tends to drop its "Bearer".
 func redactor(secrets []string) *strings.Replacer {
@@ -60,7 +66,9 @@ func redactor(secrets []string) *strings.Replacer {
 			parts = append(parts, slices.DeleteFunc(fields, func(f string) bool { return strings.EqualFold(f, "bearer") })...)
 		}
 	}
-	parts = slices.DeleteFunc(parts, func(part string) bool { return len(part) < minSecret })
+	parts = slices.DeleteFunc(parts, func(part string) bool {
+		return len(part) < minSecret || slices.Contains(settings, strings.ToLower(part))
+	})
 	for _, part := range parts {
 		quoted, _ := json.Marshal(part) // A string always marshals.
 		parts = append(parts, url.QueryEscape(part), string(quoted[1:len(quoted)-1]))

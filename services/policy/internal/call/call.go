@@ -8,10 +8,8 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"log/slog"
 	"maps"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
 	"google.golang.org/protobuf/proto"
@@ -40,7 +38,6 @@ type Options struct {
 const (
 	maxDecisions        = 3
 	maxAuditedArguments = 1 << 20
-	releaseTimeout      = 5 * time.Second
 )
 
 var (
@@ -78,9 +75,7 @@ func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest, notify
 	if a.subject, err = Subject(ctx, req.GetBotId(), req.GetUserId()); err != nil {
 		return nil, c.refuse(ctx, a, err)
 	}
-	// Either form of a tool's name starts with its server's id.
-	server, _, _ := strings.Cut(strings.Replace(req.GetTool(), "_", "/", 1), "/")
-	release, err := c.Slots.Take(a.subject.BotID, server, slots.Call+proto.Size(req)/slots.BytesPerSlot)
+	release, err := c.Slots.Take(a.subject.BotID, serverOf(req.GetTool()), slots.Call+proto.Size(req)/slots.BytesPerSlot)
 	if err != nil {
 		// Auditing these would add to the load.
 		refusals.WithLabelValues(string(apierr.Overloaded)).Inc()
@@ -99,6 +94,10 @@ func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest, notify
 			err = a.decision.Refusal
 		}
 		if err != nil {
+			// Any other refusal would say of a repeated call that it did not run.
+			if earlier := c.earlierCall(ctx, a); earlier != "" {
+				err = duplicate(earlier)
+			}
 			return nil, c.refuse(ctx, a, err)
 		}
 		resp, err := c.act(ctx, a)
@@ -110,30 +109,31 @@ func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest, notify
 	}
 }
 
+// Either form of a tool's name starts with its server's id.
+func serverOf(tool string) string {
+	server, _, _ := strings.Cut(strings.Replace(tool, "_", "/", 1), "/")
+	return server
+}
+
 // Ids that rise with time keep the index on them compact.
 func newCallID() string { return uuid.Must(uuid.NewV7()).String() }
 
 func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse, error) {
 	telemetry.Note(ctx, "call_id", a.id)
 	telemetry.Note(ctx, "bot_id", a.subject.BotID)
-	requestKey := a.requestKey()
-	written, err := c.Trail.Commit(ctx, c.withArguments(a, a.event(audit.CallStarted)), requestKey)
+	written, err := c.Trail.Commit(ctx, c.withArguments(a, a.event(audit.CallStarted)), a.requestKey())
 	if err != nil {
 		// The commit may have gone through all the same.
 		c.releaseRequest(ctx, a)
 		return nil, apierr.DatabaseUnavailable.Errorf("the call could not be put on the audit trail, so the tool was not called; try again").Because(err)
 	}
 	if !written {
-		duplicate := apierr.DuplicateCall.Errorf("a call with this request_id may have run already; to call again, use a new one")
-		if earlier, err := c.Store.RequestCall(ctx, requestKey); err == nil {
-			duplicate = duplicate.With("earlier_call_id", earlier)
-		}
-		return nil, c.refuse(ctx, a, duplicate)
+		return nil, c.refuse(ctx, a, duplicate(c.earlierCall(ctx, a)))
 	}
 
 	result, err := c.Catalog.Invoke(ctx, &catalogv1.InvokeToolRequest{
 		ServerUid: a.decision.Server.GetUid(), Name: a.decision.Tool.GetName(), Digest: a.decision.Tool.GetDigest(),
-		ArgumentsJson: a.arguments, BotUid: a.decision.BotUID.String(), UserId: a.subject.User,
+		ArgumentsJson: a.arguments, BotUid: a.decision.BotUID.String(), UserId: a.subject.User, Reviewed: a.decision.Reviewed,
 	}, a.notify)
 	finished := a.event(audit.CallFinished)
 	defer func() {
@@ -168,25 +168,6 @@ func outcomeOf(reason apierr.Reason) string {
 	}
 }
 
-func (a attempt) requestKey() []byte {
-	if a.req.GetRequestId() == "" {
-		return nil
-	}
-	key := sha256.Sum256(append(a.decision.BotUID[:], a.req.GetRequestId()...))
-	return key[:]
-}
-
-// releaseRequest lets the request id of a call that did not run be used again.
-func (c *Caller) releaseRequest(ctx context.Context, a attempt) {
-	if key := a.requestKey(); key != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
-		defer cancel()
-		if err := c.Store.ReleaseRequest(ctx, key, a.id); err != nil {
-			slog.WarnContext(ctx, "cannot release a request id; repeating it will be DUPLICATE_CALL", "call_id", a.id, "error", err)
-		}
-	}
-}
-
 // refuse audits a refusal and returns it. Other errors are the database's or
 // the caller's own cancellation, and pass through.
 func (c *Caller) refuse(ctx context.Context, a attempt, err error) error {
@@ -205,14 +186,17 @@ func (c *Caller) refuse(ctx context.Context, a attempt, err error) error {
 }
 
 func (a attempt) event(eventType string) *audit.Event {
-	ref := a.decision.Ref.String()
+	ref, server := a.decision.Ref.String(), a.decision.Ref.Server
+	if named := serverOf(a.req.GetTool()); server == "" && named != a.req.GetTool() && toolref.ValidServerID(named) {
+		server = named
+	}
 	if a.decision.Ref.Name == toolref.Wildcard || a.decision.Ref.Name == "" {
 		ref = a.req.GetTool()
 	}
 	return &audit.Event{
 		Type: eventType, CallId: a.id, RequestId: clean.Text(a.req.GetRequestId()),
 		BotId: clean.Text(a.subject.BotID), UserId: clean.Text(a.subject.User),
-		ServerId: a.decision.Ref.Server, ServerUid: a.decision.Server.GetUid(), Ref: clean.Text(ref), ToolDigest: a.decision.Tool.GetDigest(),
+		ServerId: server, ServerUid: a.decision.Server.GetUid(), Ref: clean.Text(ref), ToolDigest: a.decision.Tool.GetDigest(),
 	}
 }
 

@@ -68,7 +68,7 @@ func (d *Decider) Access(ctx context.Context, req *policyv1.ListAccessRequest) (
 				if key.compare(p.After) <= 0 {
 					continue
 				}
-				access := h.access(bot, key, things[key], lists)
+				access := h.access(bot, req.GetUserId(), key, things[key], lists)
 				if !p.Add(key, access) {
 					resp.NextPageToken = p.Token()
 					return resp, nil
@@ -127,7 +127,13 @@ func (d *Decider) readAccess(ctx context.Context, query accessQuery, from string
 		for _, bot := range bots {
 			filter.HolderUids = append(filter.HolderUids, bot.UID)
 		}
-		h, err = readHoldings(ctx, q, filter, query.server...)
+		if h, err = readHoldings(ctx, q, filter, query.server...); err != nil {
+			return err
+		}
+		profiles, err := q.HeldGrants(ctx, store.HeldGrantsParams{HolderUids: filter.HolderUids, Kind: store.KindProfile})
+		for _, g := range profiles {
+			h.byRef[grantKey{bot: g.HolderUID, kind: g.Kind, ref: g.Ref}] = []store.HeldGrant{g}
+		}
 		return err
 	})
 	if err != nil {
@@ -164,7 +170,7 @@ func (h *holdings) things(bot store.Holder, lists catalog.Lists, query accessQue
 	return things
 }
 
-func (h *holdings) access(bot store.Holder, key accessKey, uid uuid.UUID, lists catalog.Lists) *policyv1.Access {
+func (h *holdings) access(bot store.Holder, user string, key accessKey, uid uuid.UUID, lists catalog.Lists) *policyv1.Access {
 	c, grants := h.caseOf(bot, key.Kind, key.Ref)
 	if list := lists[uid]; list != nil {
 		ref, _ := toolref.Parse(key.Ref)
@@ -173,7 +179,13 @@ func (h *holdings) access(bot store.Holder, key accessKey, uid uuid.UUID, lists 
 	access := &policyv1.Access{BotId: bot.ID, Ref: key.Ref, Kind: grant.KindProto(key.Kind)}
 	for _, g := range grants[:min(len(grants), maxViaGrants)] {
 		access.ViaGrants = append(access.ViaGrants, grant.DescribeHeld(bot, g))
+		for _, profile := range h.byRef[grantKey{bot: bot.UID, kind: store.KindProfile, ref: g.ProfileID}] {
+			if profile.Condition != "" || profile.ExpiresAt != nil {
+				access.ViaGrants = append(access.ViaGrants, grant.DescribeHeld(bot, profile))
+			}
+		}
 	}
+	c.User = user
 	// Only arguments can make it fail, and there are none.
 	blockers, _ := c.Blockers()
 	for _, reason := range blockers {

@@ -67,6 +67,8 @@ type Decision struct {
 	Ref    toolref.Ref
 	Server *catalogv1.ServerStatus
 	Tool   *catalogv1.Tool
+	// Reviewed says that the server is under review.
+	Reviewed bool
 }
 
 type standingKey struct {
@@ -173,7 +175,7 @@ func (s standing) decideAmong(lists catalog.Lists) (Decision, error) {
 // decideWithoutCatalog gives the refusals that no list could overturn.
 func (s standing) decideWithoutCatalog(unavailable error) (Decision, error) {
 	if slices.ContainsFunc(s.rows, func(row store.StandingsRow) bool { return !row.Quarantined && !row.Blocked }) {
-		return Decision{Ref: s.ref}, unavailable
+		return Decision{BotUID: s.rows[0].BotUID, Ref: s.ref}, unavailable
 	}
 	return s.decide(s.rows[0].ServerUID.UUID, nil)
 }
@@ -192,7 +194,7 @@ func (s standing) decide(uid uuid.UUID, list *catalog.List) (Decision, error) {
 	if list != nil {
 		c.Server, c.Tool = list.Server, list.Tool(s.ref.Name)
 	}
-	decision := Decision{BotUID: first.BotUID, Ref: s.ref, Server: c.Server, Tool: c.Tool}
+	decision := Decision{BotUID: first.BotUID, Ref: s.ref, Server: c.Server, Tool: c.Tool, Reviewed: c.Review}
 	blockers, err := c.Blockers()
 	switch {
 	case len(blockers) > 0:

@@ -51,9 +51,9 @@ func (p *Pool) Take(bot, server string, n int) (release func(), err error) {
 	switch left := p.free - n; {
 	case left < 0:
 		return nil, overloaded("this replica has no room")
-	case p.bots[bot] > left:
+	case p.bots[bot] > max(0, left-n):
 		return nil, overloaded("this bot has too much under way")
-	case server != "" && p.servers[server] > left:
+	case server != "" && p.servers[server] > max(0, left-n):
 		return nil, overloaded("too many calls are waiting for this server")
 	}
 	p.move(bot, server, n)

@@ -267,7 +267,10 @@ type InvokeToolRequest struct {
 	// With user_id, picks the MCP session.
 	BotUid string `protobuf:"bytes,5,opt,name=bot_uid,json=botUid,proto3" json:"bot_uid,omitempty"`
 	// Picks the credential, on a server that has one for each user.
-	UserId        string `protobuf:"bytes,6,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	UserId string `protobuf:"bytes,6,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// The digest was approved, so a list whose TTL has passed is refreshed first,
+	// and the call is refused while a change that was announced cannot be listed.
+	Reviewed      bool `protobuf:"varint,7,opt,name=reviewed,proto3" json:"reviewed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,6 +345,13 @@ func (x *InvokeToolRequest) GetUserId() string {
 		return x.UserId
 	}
 	return ""
+}
+
+func (x *InvokeToolRequest) GetReviewed() bool {
+	if x != nil {
+		return x.Reviewed
+	}
+	return false
 }
 
 type InvokeToolResponse struct {
@@ -1401,7 +1411,7 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x11ReadListsResponse\x129\n" +
 	"\x06server\x18\x01 \x01(\v2!.toolcrib.catalog.v1.ServerStatusR\x06server\x12!\n" +
 	"\flist_version\x18\x02 \x01(\tR\vlistVersion\x12/\n" +
-	"\x05tools\x18\x03 \x03(\v2\x19.toolcrib.catalog.v1.ToolR\x05tools\"\xb7\x01\n" +
+	"\x05tools\x18\x03 \x03(\v2\x19.toolcrib.catalog.v1.ToolR\x05tools\"\xd3\x01\n" +
 	"\x11InvokeToolRequest\x12\x1d\n" +
 	"\n" +
 	"server_uid\x18\x01 \x01(\tR\tserverUid\x12\x12\n" +
@@ -1409,7 +1419,8 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x06digest\x18\x03 \x01(\tR\x06digest\x12%\n" +
 	"\x0earguments_json\x18\x04 \x01(\tR\rargumentsJson\x12\x17\n" +
 	"\abot_uid\x18\x05 \x01(\tR\x06botUid\x12\x17\n" +
-	"\auser_id\x18\x06 \x01(\tR\x06userId\"5\n" +
+	"\auser_id\x18\x06 \x01(\tR\x06userId\x12\x1a\n" +
+	"\breviewed\x18\a \x01(\bR\breviewed\"5\n" +
 	"\x12InvokeToolResponse\x12\x1f\n" +
 	"\vresult_json\x18\x01 \x01(\tR\n" +
 	"resultJson\"W\n" +

@@ -286,7 +286,8 @@ type Access struct {
 	BotId string                 `protobuf:"bytes,1,opt,name=bot_id,json=botId,proto3" json:"bot_id,omitempty"`
 	Ref   string                 `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
 	// The grants that cover the ref, the bot's own and its profiles'. At most
-	// 100 are shown.
+	// 100 are shown. A profile's is followed by the bot's grant of that profile,
+	// if that has a condition or an expiry.
 	ViaGrants []*Grant `protobuf:"bytes,3,rep,name=via_grants,json=viaGrants,proto3" json:"via_grants,omitempty"`
 	// Every reason why the bot cannot use it now, as error reasons. The first is
 	// the one that Check gives. Empty means that it can.
@@ -932,7 +933,9 @@ type ListAccessRequest struct {
 	// Default and most: 1,000. A page is also cut to fit 4 MiB.
 	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's next_page_token, sent with the same filters.
-	PageToken     string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// The user that conditions are judged for.
+	UserId        string `protobuf:"bytes,6,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -998,6 +1001,13 @@ func (x *ListAccessRequest) GetPageSize() int32 {
 func (x *ListAccessRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListAccessRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
 	}
 	return ""
 }
@@ -1128,14 +1138,15 @@ const file_toolcrib_policy_v1_grant_proto_rawDesc = "" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\"o\n" +
 	"\x12ListGrantsResponse\x121\n" +
 	"\x06grants\x18\x01 \x03(\v2\x19.toolcrib.policy.v1.GrantR\x06grants\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb1\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xd4\x02\n" +
 	"\x11ListAccessRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12\x1a\n" +
 	"\x03ref\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x03ref\x12;\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x1d.toolcrib.policy.v1.GrantKindB\b\xbaH\x05\x82\x01\x02\x10\x01R\x04kind\x12$\n" +
 	"\tpage_size\x18\x04 \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x05 \x01(\tR\tpageToken:]\xbaHZ\x1aX\n" +
+	"page_token\x18\x05 \x01(\tR\tpageToken\x12!\n" +
+	"\auser_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId:]\xbaHZ\x1aX\n" +
 	"\x13list_access.subject\x12\x1cgive a bot_id, a ref or both\x1a#this.bot_id != '' || this.ref != ''\"p\n" +
 	"\x12ListAccessResponse\x122\n" +
 	"\x06access\x18\x01 \x03(\v2\x1a.toolcrib.policy.v1.AccessR\x06access\x12&\n" +
