@@ -36,6 +36,7 @@ server_round_robin = 1
 max_client_conn = 2000
 default_pool_size = 40
 server_login_retry = 0.1
+query_wait_timeout = 5
 autodb_idle_timeout = 1
 `
 
