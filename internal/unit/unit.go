@@ -51,12 +51,15 @@ func (c *Command) Run(cli *kong.Context) error {
 	if err != nil {
 		return err
 	}
-	if serving, err := kong.Trace(cli.Kong, d.args); err != nil || serving.Error != nil {
-		return errors.Join(err, serving.Error)
+	serving, err := kong.Trace(cli.Kong, d.args)
+	if err != nil {
+		return err
+	} else if serving.Error != nil {
+		return serving.Error
 	}
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "TOOLCRIB_") {
-			warnings = append(warnings, name+" is left out: if the service needs it, give it as a flag, without any password")
+	for _, flag := range serving.Flags() {
+		if len(flag.Envs) > 0 && os.Getenv(flag.Envs[0]) != "" {
+			warnings = append(warnings, flag.Envs[0]+" is left out: if the service needs it, give --"+flag.Name+", without any password")
 		}
 	}
 	for _, warning := range warnings {

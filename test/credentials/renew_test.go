@@ -199,7 +199,12 @@ func TestClientCredentials(t *testing.T) {
 	}
 	assert.Equal(t, "machine", f.whoami(""))
 	f.scope.Store(new("write"))
-	assert.Equal(t, "machine", f.whoami(""), "a wider token is fetched at once")
+	f.issuer.intercept("/token", refuse(http.StatusServiceUnavailable, ""))
+	_, err = f.call("")
+	rig.Refused(t, err, apierr.UpstreamUnavailable)
+	f.issuer.intercept("/token", nil)
+	f.age("", "2 minutes")
+	assert.Equal(t, "machine", f.whoami(""), "a wider token is fetched")
 	requests := f.issuer.received("/token")
 	assert.Equal(t, "right-secret", requests[len(requests)-1].Get("client_secret"))
 }

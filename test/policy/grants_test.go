@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -98,6 +100,19 @@ func TestGrants(t *testing.T) {
 		assert.Equal(t, []string{s.write}, rig.Refs(s.revoke(s.all).GetRemainingGrants()))
 		s.refused(s.read, apierr.NotGranted)
 		s.refused(s.server+"/absent", apierr.NotGranted)
+	})
+
+	t.Run("no bot holds itself through a profile", func(t *testing.T) {
+		s := newScene(t, stack)
+		s.Grant(&policyv1.Grant{ProfileId: s.profile(), Kind: kindBot, Ref: s.bot})
+		assert.Equal(t, apierr.NotGranted, s.check(kindBot, s.bot, ""))
+	})
+
+	t.Run("a batch whose response would not fit is refused first", func(t *testing.T) {
+		s := newScene(t, stack)
+		g := &policyv1.Grant{BotId: s.bot, Ref: s.read, Condition: "true" + strings.Repeat(" ", 4000)}
+		_, err := s.Policy.BatchCreateGrants(t.Context(), &policyv1.BatchCreateGrantsRequest{Grants: slices.Repeat([]*policyv1.Grant{g}, 1000)})
+		rig.Refused(t, err, apierr.TooLarge)
 	})
 
 	t.Run("expiry", func(t *testing.T) {

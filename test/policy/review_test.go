@@ -2,6 +2,7 @@ package policy
 
 import (
 	"context"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -78,11 +79,16 @@ func TestReview(t *testing.T) {
 		s.grant(s.all)
 		s.trust(trustReview, true)
 		s.allowed(s.read)
+		var status atomic.Int32
+		status.Store(503)
 		mend := s.mcp.Intercept("tools/list", func(context.Context, *mcptest.Request, mcptest.Handler) mcptest.Reply {
-			return mcptest.HTTPStatus(503, "")
+			return mcptest.HTTPStatus(int(status.Load()), "")
 		})
 		s.CatalogDB.Exec("UPDATE servers SET marks = marks + 1 WHERE uid = $1", s.uid)
 		rig.Refused(t, errOf(s.call(&policyv1.CallToolRequest{})), apierr.UpstreamUnavailable)
+		status.Store(401)
+		require.Error(t, errOf(s.Refresh(s.server)))
+		rig.Refused(t, errOf(s.call(&policyv1.CallToolRequest{})), apierr.NeedsAuthorization)
 		mend()
 
 		must(s.Catalog.UpdateServer(t.Context(), &catalogv1.UpdateServerRequest{Server: &catalogv1.Server{Id: s.server, FreshnessTtl: durationpb.New(0)}}))(t)

@@ -76,6 +76,10 @@ func (v *Vault) renewNow(detached context.Context, s server, h *held) error {
 		if errors.Is(err, oauth.ErrInvalidClient) || errors.Is(err, oauth.ErrInvalidGrant) {
 			v.forgetClients(ctx, s)
 		}
+		if h.Kind == kindFetched {
+			// One tool's scope that the issuer refuses must not cost the others their token.
+			v.wantScopes(ctx, h, nil)
+		}
 		v.recordFailure(ctx, h.Credential, err, min(minRetryDelay<<min(h.FailureStreak, 10), maxRetryDelay))
 		return nil
 	}

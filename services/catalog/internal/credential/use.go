@@ -55,14 +55,15 @@ func (v *Vault) Use(ctx context.Context, a Access, fn func(upstream.Server) erro
 		if !ok || f.Kind != catalogv1.Failure_FAILURE_AUTH || f.MayHaveRun || h == nil || h.Grant == nil {
 			return err
 		}
-		switch challenge := oauth.ParseChallenge(f.Challenge); {
-		case challenge.InsufficientScope:
-			more := v.wantScopes(ctx, h, challenge.Scopes)
-			if !more || renewed || h.Kind != kindFetched {
-				// The scopes are not quoted: this is the answer to a request that held a token.
-				return needsAuthorization("the token lacks a scope that the server wants; authorize again, which asks for it unless http.oauth.scopes is set")
-			}
-		case !f.Unauthorized() || !h.renewable():
+		challenge := oauth.ParseChallenge(f.Challenge)
+		if challenge.InsufficientScope {
+			v.wantScopes(ctx, h, oauth.Union(challenge.Scopes, h.WantedScopes))
+		}
+		switch {
+		case challenge.InsufficientScope && h.Kind != kindFetched:
+			// The scopes are not quoted: this is the answer to a request that held a token.
+			return needsAuthorization("the token lacks a scope that the server wants; authorize again, which asks for it unless http.oauth.scopes is set")
+		case !f.Unauthorized() && !challenge.InsufficientScope || !h.renewable():
 			return err
 		case renewed:
 			v.pauseRenewals(ctx, h)
@@ -78,14 +79,11 @@ func (h *held) renewable() bool {
 	return h.Kind == kindFetched || h.Grant != nil && h.Grant.RefreshToken != ""
 }
 
-// wantScopes notes scopes for the next token, and reports whether any is new.
-func (v *Vault) wantScopes(ctx context.Context, h *held, scopes []string) bool {
-	wanted := oauth.Union(scopes, h.WantedScopes)
-	if err := v.store.WantScopes(ctx, wanted, h.ID); err != nil {
+// wantScopes sets the scopes that the next token is also to have.
+func (v *Vault) wantScopes(ctx context.Context, h *held, scopes []string) {
+	if err := v.store.WantScopes(ctx, append([]string{}, scopes...), h.ID); err != nil {
 		slog.WarnContext(ctx, "cannot note the scopes that a server wants", "error", err)
-		return false
 	}
-	return len(wanted) > len(h.WantedScopes)
 }
 
 // current returns the credential to use, or nil if none is needed. refused, if

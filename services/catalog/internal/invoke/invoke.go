@@ -132,8 +132,11 @@ func (i *Invoker) current(ctx context.Context, t tool, reviewed bool) (*store.Ca
 	}
 	listed, _ := i.refresher.Freshen(ctx, servers, wire.DefaultMaxWait)
 	if facts, err = i.facts.Do(ctx, t); reviewed && facts != nil && facts.Marked && !listed[t.server] {
-		return nil, apierr.UpstreamUnavailable.Errorf("server %q is under review, and its tools may have changed but cannot be listed just now, "+
-			"so the tool did not run; try again", facts.ID)
+		reason, cure := apierr.UpstreamUnavailable, "try again"
+		if facts.Failure == catalogv1.Failure_FAILURE_AUTH.String() {
+			reason, cure = apierr.NeedsAuthorization, "an admin must give it a credential of its own"
+		}
+		return nil, reason.Errorf("the tool did not run: server %q is under review, and its tools may have changed but cannot be listed; %s", facts.ID, cure)
 	}
 	return facts, err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"buf.build/go/protovalidate"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
@@ -43,6 +44,10 @@ func (r *Registry) Update(ctx context.Context, actor store.Actor, req *catalogv1
 		}
 		if err := merge(server, req); err != nil {
 			return err
+		}
+		// Merging by key can pass a limit that the request itself kept to.
+		if err := protovalidate.Validate(server); err != nil {
+			return apierr.InvalidArgument.Errorf("the updated server would not be valid: %v", err)
 		}
 		e, err := r.compare(row, server)
 		if err == nil {

@@ -14,7 +14,7 @@ import (
 
 const callFacts = `-- name: CallFacts :many
 SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
-    s.protocol_version, s.legacy_sse, s.marked, s.expired, s.backing_off,
+    s.protocol_version, s.legacy_sse, s.marked, s.expired, s.backing_off, s.failure,
     s.per_user, (s.per_user OR s.endpoint #> '{http,oauth,client_credentials}' IS NOT NULL
         OR EXISTS (SELECT FROM credentials c WHERE c.server_uid = s.uid AND c.user_id = ''))::boolean AS credentialed,
     coalesce(t.digest, '')::text AS digest,
@@ -39,6 +39,7 @@ type CallFactsRow struct {
 	Marked          bool
 	Expired         bool
 	BackingOff      bool
+	Failure         string
 	PerUser         bool
 	Credentialed    bool
 	Digest          string
@@ -70,6 +71,7 @@ func (q *Queries) CallFacts(ctx context.Context, uids []uuid.UUID, names []strin
 			&i.Marked,
 			&i.Expired,
 			&i.BackingOff,
+			&i.Failure,
 			&i.PerUser,
 			&i.Credentialed,
 			&i.Digest,

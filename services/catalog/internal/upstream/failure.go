@@ -62,6 +62,8 @@ type Failure struct {
 	rpcData *json.RawMessage
 	// sessionGone says that a new session might succeed.
 	sessionGone bool
+	// sessionInDoubt says that it is either that, or an error of the tool's.
+	sessionInDoubt bool
 }
 
 func (f *Failure) Error() string { return f.Message }

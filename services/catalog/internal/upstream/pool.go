@@ -220,7 +220,7 @@ func (p *Pool) makeRoom(k kind) error {
 		}
 	}
 	if idlest == nil {
-		return apierr.Overloaded.Errorf("all %d of this catalog replica's sessions are in use (%s); try again", limit, flag)
+		return apierr.Overloaded.Errorf("all %d of this catalog replica's sessions of this kind are in use (%s); try again", limit, flag)
 	}
 	p.retire(idlest)
 	return nil

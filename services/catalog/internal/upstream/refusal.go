@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -12,13 +13,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 )
 
-var (
-	mentionsSession = regexp.MustCompile(`(?i)session|not initiali[sz]ed`)
-	onlyOfSession   = regexp.MustCompile(`(?i)mcp-session-id|^(?:(?:bad request|not found): )?(?:` +
-		`(?:invalid|unknown|expired|invalid or expired|no valid) (?:mcp )?session(?: ?id)?(?: provided)?|` +
-		`(?:mcp )?session(?: ?id)?(?: ['"]?[\w-]{16,}['"]?)? (?:not found|(?:has )?expired|terminated)|server not initiali[sz]ed)\.?$`)
-	mentionsMeta = regexp.MustCompile(`\b_meta\b`)
-)
+var mentionsSession = regexp.MustCompile(`(?i)session|not initiali[sz]ed`)
 
 // refusal reads an error response only to learn what kind it is.
 func refusal(resp *http.Response) *Failure {
@@ -48,11 +43,8 @@ func refusal(resp *http.Response) *Failure {
 		return f
 	case response.Error != nil && wantsOtherRevision(resp.Request, response.Error):
 		f.sessionGone = true
-	case aboutRequest:
-		// It may well mention some session of the tool's own.
-		f.sessionGone = resp.Request.Header.Get(transport.HeaderKeySessionID) != "" && onlyOfSession.MatchString(response.Error.Message)
-	default:
-		f.sessionGone = resp.StatusCode == http.StatusNotFound || mentionsSession.Match(body)
+	case resp.StatusCode == http.StatusNotFound || mentionsSession.Match(body):
+		f.sessionGone, f.sessionInDoubt = !aboutRequest, aboutRequest
 	}
 	f.rpc = response.Error
 	return f
@@ -62,5 +54,17 @@ func refusal(resp *http.Response) *Failure {
 // another age. A stateless one finds fault with the form of an older request.
 func wantsOtherRevision(req *http.Request, e *mcp.JSONRPCErrorDetails) bool {
 	older := req.Header.Get(transport.HeaderKeyProtocolVersion) != statelessRevision
-	return e.Code == codeUnsupportedRevision || older && (e.Code == codeHeaderMismatch || mentionsMeta.MatchString(e.Message))
+	badForm := (e.Code == mcp.INVALID_PARAMS || e.Code == mcp.INVALID_REQUEST) && mentionsMeta.MatchString(e.Message)
+	return e.Code == codeUnsupportedRevision || older && (e.Code == codeHeaderMismatch || badForm)
+}
+
+var mentionsMeta = regexp.MustCompile(`\b_meta\b`)
+
+// refusesEverything tells a forgotten session from a tool's own error, by whether
+// a ping is refused in the same way.
+func (s *session) refusesEverything(ctx context.Context, refused *Failure) bool {
+	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
+	defer cancel()
+	_, f := s.request(ctx, &exchange{method: mcp.MethodPing})
+	return f != nil && f.status == refused.status && f.rpc != nil && f.rpc.Code == refused.rpc.Code
 }

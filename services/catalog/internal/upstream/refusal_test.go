@@ -20,7 +20,7 @@ func TestAForgottenSessionIsOpenedOnceForAll(t *testing.T) {
 		"400 in text":           mcptest.HTTPStatus(400, "Invalid session ID"),
 		"400 in JSON":           mcptest.HTTPStatus(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: Server not initialized"}}`),
 		"400 with an id":        mcptest.HTTPStatus(400, `{"jsonrpc":"2.0","id":3,"error":{"code":-32602,"message":"Session not found"}}`),
-		"404 with an id":        mcptest.HTTPStatus(404, `{"jsonrpc":"2.0","id":3,"error":{"code":-32001,"message":"Session 'a0b1c2d3-e4f5-a6b7' not found"}}`),
+		"404 with an id":        mcptest.HTTPStatus(404, `{"jsonrpc":"2.0","id":3,"error":{"code":-32001,"message":"Not Found"}}`),
 		"404 with a made-up id": mcptest.HTTPStatus(404, `{"jsonrpc":"2.0","id":"server-error","error":{"code":-32600,"message":"Gone"}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -59,7 +59,7 @@ func TestAToolsErrorUnderAnHTTPStatusIsNotSentAgain(t *testing.T) {
 			message      string
 		}{
 			{404, -32002, "file not found"}, {400, -32000, "browser session crashed"},
-			{400, -32602, "unknown field user_metadata"}, {500, -32603, "the disk is full"},
+			{400, -32602, "unknown field user_metadata"}, {400, -32000, "saved, but _meta is read-only"}, {500, -32603, "the disk is full"},
 		} {
 			f.reply("tools/call", mcptest.HTTPStatus(c.status, fmt.Sprintf(`{"jsonrpc":"2.0","id":3,"error":{"code":%d,"message":%q}}`, c.code, c.message)))
 			assert.Equal(t, c.message, f.text("", "echo"))

@@ -95,6 +95,9 @@ func (s *session) request(ctx context.Context, x *exchange) (jsonv.Value, *Failu
 	default:
 		return jsonv.Value(resp.Result), nil
 	}
+	if f.sessionInDoubt && !x.stateless && (x.method == mcp.MethodToolsCall || x.method == mcp.MethodToolsList) {
+		f.sessionGone = s.refusesEverything(ctx, &f)
+	}
 	// A 5xx may come from a proxy that lost the server in mid-call.
 	refused := f.status >= 400 && f.status < 500 || f.sessionGone
 	f.MayHaveRun = x.sent.Load() && !refused

@@ -3,6 +3,9 @@ package api
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 )
 
@@ -78,6 +81,11 @@ func (s *policyService) CreateGrant(ctx context.Context, req *policyv1.CreateGra
 }
 
 func (s *policyService) BatchCreateGrants(ctx context.Context, req *policyv1.BatchCreateGrantsRequest) (*policyv1.BatchCreateGrantsResponse, error) {
+	// The response repeats the grants, and must fit what a client takes by default.
+	const maxBytes = 3 << 20
+	if proto.Size(req) > maxBytes {
+		return nil, apierr.TooLarge.Errorf("the batch is larger than %d MiB; split it", maxBytes>>20)
+	}
 	grants, err := s.Grants.Create(ctx, req.GetGrants(), req.GetReplace(), req.GetDryRun())
 	return &policyv1.BatchCreateGrantsResponse{Grants: grants}, err
 }

@@ -47,7 +47,7 @@ func (e *entry) deny(rule string) {
 	server, tool, hasTool := strings.Cut(rule, "__")
 	if own, ok := strings.CutPrefix(rule, e.n.key+"__"); ok {
 		tool = own
-	} else if matches, _ := path.Match(fold(server), fold(e.GetId())); !matches && server != e.n.key {
+	} else if matches, _ := path.Match(fold(server), notInID.ReplaceAllString(strings.ToLower(e.n.key), "")); !matches && server != e.n.key {
 		return
 	}
 	if !hasTool {

@@ -135,7 +135,7 @@ func (c *Case) refusal(reason apierr.Reason, what string) *apierr.Error {
 	case apierr.BotDisabled:
 		return reason.Errorf("bot %q is suspended; an admin can lift that with UpdateBot", c.Bot.ID)
 	case apierr.NotGranted:
-		return reason.Errorf("bot %q holds no grant for %q; ListTools shows what it may call, and an admin can grant more", c.Bot.ID, what)
+		return reason.Errorf("bot %q holds no grant for %q; ListTools shows the tools that it may call, and an admin can grant more", c.Bot.ID, what)
 	case apierr.ServerQuarantined:
 		return reason.Errorf("the server of %q is in quarantine until an admin lifts it", what)
 	case apierr.ToolBlocked:

@@ -1,10 +1,7 @@
 package mcpserver
 
 import (
-	"bytes"
-	"encoding/json"
-
-	"github.com/google/jsonschema-go/jsonschema"
+	"slices"
 
 	"github.com/toolcrib/toolcrib/internal/jsonv"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
@@ -15,13 +12,33 @@ import (
 
 // kinds has the first byte of each optional member, with 't' for a boolean.
 var kinds = map[string]byte{
-	"title": '"', "description": '"', "annotations": '{', "outputSchema": '{', "execution": '{', "_meta": '{', "icons": '[',
+	"title": '"', "description": '"', "annotations": '{', "outputSchema": '{', "execution": '{', "icons": '[', "_meta": '{',
 	"readOnlyHint": 't', "destructiveHint": 't', "idempotentHint": 't', "openWorldHint": 't', "properties": '{', "required": '[',
 }
 
 func wellFormed(name string, value jsonv.Value) jsonv.Value {
 	want, known := kinds[name]
 	if got := byte(value.Kind()); known && got != want && (got != 'f' || want != 't') {
+		return nil
+	}
+	return value
+}
+
+type icon struct {
+	Src      string   `json:"src"`
+	MimeType string   `json:"mimeType"`
+	Sizes    []string `json:"sizes"`
+	Theme    string   `json:"theme"`
+}
+
+type execution struct {
+	TaskSupport string `json:"taskSupport"`
+}
+
+// readable returns a value if it decodes as a valid T, and otherwise nil.
+func readable[T any](value jsonv.Value, valid func(T) bool) jsonv.Value {
+	var decoded T
+	if jsonv.Unmarshal(value, &decoded) != nil || !valid(decoded) {
 		return nil
 	}
 	return value
@@ -35,6 +52,14 @@ func definition(tool *catalogv1.Tool, legacy bool) jsonv.Value {
 			return jsonv.Edit(value, wellFormed)
 		case "outputSchema":
 			return outputSchema(value, legacy)
+		case "icons":
+			return readable(value, func(icons []icon) bool {
+				return !slices.ContainsFunc(icons, func(i icon) bool { return i.Src == "" || !slices.Contains([]string{"", "light", "dark"}, i.Theme) })
+			})
+		case "execution":
+			return readable(value, func(e execution) bool {
+				return slices.Contains([]string{"", "forbidden", "optional", "required"}, e.TaskSupport)
+			})
 		}
 		return value
 	})
@@ -50,25 +75,17 @@ func outputSchema(value jsonv.Value, legacy bool) jsonv.Value {
 	var head struct {
 		Type string `json:"type"`
 	}
-	if legacy && (jsonv.Unmarshal(value, &head) != nil || head.Type != "object") {
+	if legacy && (jsonv.Unmarshal(value, &head) != nil || head.Type != "object") || !jsonv.SelfContained(value) {
 		return nil
 	}
-	if value = schema(value, legacy); bytes.Contains(value, []byte(`"$ref"`)) {
-		var parsed jsonschema.Schema
-		if json.Unmarshal(value, &parsed) != nil {
-			return nil
-		}
-		// Without a loader it fetches nothing.
-		if _, err := parsed.Resolve(nil); err != nil {
-			return nil
-		}
-	}
-	return value
+	return schema(value, legacy)
 }
 
 func schema(value jsonv.Value, legacy bool) jsonv.Value {
 	return jsonv.Edit(value, func(name string, value jsonv.Value) jsonv.Value {
-		if value = wellFormed(name, value); name != "properties" || !legacy {
+		if value = wellFormed(name, value); name == "required" {
+			return readable(value, func([]string) bool { return true })
+		} else if name != "properties" || !legacy {
 			return value
 		}
 		return jsonv.Edit(value, func(_ string, property jsonv.Value) jsonv.Value {

@@ -10,13 +10,15 @@ import (
 )
 
 func TestOddDefinitionsAreMadeReadable(t *testing.T) {
-	const referring = `"outputSchema":{"type":"object","properties":{"a":{"$ref":"#/definitions/a"}},"definitions":{"a":{}}}`
+	const referring = `"outputSchema":{"type":"object","properties":{"a":{"$ref":"#/definitions/a"}},"definitions":{"a":{"pattern":"(?!a)","items":{"$ref":"#"}}}}`
 	for _, c := range []struct{ given, legacy, stateless string }{
 		{given: `"x":null,"description":null,"annotations":null,"outputSchema":null`, legacy: `"x":null`},
 		{given: `"annotations":{"title":1,"readOnlyHint":"yes","openWorldHint":false}`, legacy: `"annotations":{"openWorldHint":false}`},
 		{given: `"x":1,"outputSchema":{"type":"array"}`, legacy: `"x":1`, stateless: `"x":1,"outputSchema":{"type":"array"}`},
 		{given: `"x":1,"outputSchema":{"type":"object","properties":{"a":{"$ref":"#/nowhere"}}}`, legacy: `"x":1`},
 		{given: `"x":1,"outputSchema":{"type":"object","$ref":"https://schemas.invalid/a"}`, legacy: `"x":1`},
+		{given: `"x":1,"icons":["x"],"execution":{"taskSupport":1}`, legacy: `"x":1`},
+		{given: `"icons":[{"src":"a"}],"execution":{}`, legacy: `"icons":[{"src":"a"}],"execution":{}`},
 		{given: referring, legacy: referring},
 	} {
 		tool := &catalogv1.Tool{Alias: "s__a", DefinitionJson: "{" + c.given + "}", InputSchemaJson: "{}"}

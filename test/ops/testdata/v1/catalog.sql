@@ -221,21 +221,21 @@ CREATE TABLE public.tools (
     definition text NOT NULL,
     header_params boolean NOT NULL
 );
-INSERT INTO public.applied VALUES ('recorded', 'files', '44b8f3a7-1');
-INSERT INTO public.credentials VALUES ('44b8f3a7-2dde-4cad-96c7-3baa46917900', 'ann', 'e948989a-25c1-46da-bca9-d2724fab7014', 1, 'CREDENTIAL_KIND_STATIC', 'destination:1437dc6ab6cd5c832369e03846c11d6b9d985fa099d6cc6c3fcbcaddd2ebca1a', 'v1.8ee6f88b0a44.3rB/38yODq6mGG0tJDTKgU17H9lOfd9ec+Spjdfqmt3iABnLxP743wTVobbntkxOQ2hZQXZkwtw3V+2R0nCopQV+tg1y2cU', 'admin', '2026-12-25 09:35:30.339012+00', '{authorization}', '', NULL, NULL, NULL, NULL, false, '', '', 0, NULL, NULL);
+INSERT INTO public.applied VALUES ('recorded', 'files', '3c1486c6-1');
+INSERT INTO public.credentials VALUES ('3c1486c6-3ec3-422d-b69a-724a3ad77819', 'ann', '9393b598-f7d6-4d25-822a-a4c6ded65680', 1, 'CREDENTIAL_KIND_STATIC', 'destination:4f22c93bce8ea0c2c22f7f77a1cdc7caf0f692e19fcd889a42b287f249e250d0', 'v1.1dd2b471527c.ag7Lu3VlQ6srwCLil0flzPzRpI/8XT1moRR/UTenlOU2O17YFji2qw3UxntZ1twGr4mVMOKx12vHPz1+jAjMwZcOf2JlwLo', 'admin', '2026-12-25 11:13:27.149505+00', '{authorization}', '', NULL, NULL, NULL, NULL, false, '', '', 0, NULL, NULL);
 INSERT INTO public.event_counter VALUES (true, 3);
-INSERT INTO public.events VALUES (1, '908c6fdd-5766-498c-9a70-2458389786c1', '2026-12-25 09:35:30.221452+00', 'server.created', 'admin', 'b98c9b93bcac', '44b8f3a7-2dde-4cad-96c7-3baa46917900', 'files', NULL, NULL, NULL, NULL, '', 0);
-INSERT INTO public.events VALUES (2, '51c3acec-87f8-4e7c-b94e-4d1cc7a13c35', '2026-12-25 09:35:30.266906+00', 'tools.changed', 'system:catalog', '', '44b8f3a7-2dde-4cad-96c7-3baa46917900', 'files', '{new,purge,read/all}', NULL, NULL, NULL, '', 0);
-INSERT INTO public.events VALUES (3, '33739a3a-b378-4775-abf1-166cd401dbba', '2026-12-25 09:35:30.362206+00', 'credential.set', 'admin', 'b98c9b93bcac', '44b8f3a7-2dde-4cad-96c7-3baa46917900', 'files', NULL, NULL, NULL, NULL, 'ann', 0);
-INSERT INTO public.servers VALUES ('44b8f3a7-2dde-4cad-96c7-3baa46917900', 'files', 1, '2026-12-25 09:35:30.219308+00', '2026-12-25 09:35:30.219308+00', '', '', '{}', 'recorded', '{"http": {"url": "http://127.0.0.1:45169/mcp", "oauth": {"client_id": "c"}, "query": ["key"], "headers": ["X-Key"], "transport": "TRANSPORT_UNSPECIFIED"}, "secrets": {"query:key=": "v1.8ee6f88b0a44.XErKJ2MU/mqUqyKxtkLvx0+srWkN7jUm7pp0Og+8TpGS", "header:x-key": "v1.8ee6f88b0a44.0+VjhGmc742/kkA1poMtjHsFM2BOyB+mrKeulsIsFm4KgA", "oauth:client_secret": "v1.8ee6f88b0a44.Qz2Pi6bcZdoRrIREl853Hoz/e6W+HeNVx6ysfWLWaskufw"}}', false, false, true, 1, NULL, true, NULL, '441507f1342e7cf64ca74c713cf98956', 3, '{}', '2025-11-25', false, '2026-12-25 09:35:30.258602+00', NULL, 1, 1, 1, 1, '2026-12-25 09:35:30.258602+00', '', '', 0, NULL, NULL, NULL, NULL, NULL, '', '');
-INSERT INTO public.sources VALUES ('recorded', 3, '38825982b3edd8428a694ce205c6f08b');
-INSERT INTO public.toolcrib_catalog_migrations VALUES (1, 0, true, '2026-12-25 09:35:29.466855');
-INSERT INTO public.toolcrib_catalog_migrations VALUES (2, 1, true, '2026-12-25 09:35:29.47428');
-INSERT INTO public.toolcrib_catalog_migrations VALUES (3, 2, true, '2026-12-25 09:35:29.49457');
-INSERT INTO public.toolcrib_catalog_migrations VALUES (4, 3, true, '2026-12-25 09:35:29.506799');
-INSERT INTO public.tools VALUES ('44b8f3a7-2dde-4cad-96c7-3baa46917900', 'new', 'v1:8c0e2fdb277883de57f3a6702d59643f987755d7222fee1edf9604464930635a', 'EFFECT_WRITE', '', '{"type":"object"}', '{"name":"new","inputSchema":{"type":"object"}}', false);
-INSERT INTO public.tools VALUES ('44b8f3a7-2dde-4cad-96c7-3baa46917900', 'purge', 'v1:e8f7dfc9925471839f44af16cc0f9c78342f808e23c19e622887b2834c80a442', 'EFFECT_WRITE', '', '{"type":"object"}', '{"name":"purge","inputSchema":{"type":"object"}}', false);
-INSERT INTO public.tools VALUES ('44b8f3a7-2dde-4cad-96c7-3baa46917900', 'read/all', 'v1:d19db836d681a29a3ca2194fe4edf109a6aeb7b3d14bf48de11fad6dd7974005', 'EFFECT_WRITE', '', '{"type":"object"}', '{"name":"read/all","inputSchema":{"type":"object"}}', false);
+INSERT INTO public.events VALUES (1, '752c4ad6-6dd8-4484-b7af-8fb3658d7625', '2026-12-25 11:13:27.123498+00', 'server.created', 'admin', 'b98c9b93bcac', '3c1486c6-3ec3-422d-b69a-724a3ad77819', 'files', NULL, NULL, NULL, NULL, '', 0);
+INSERT INTO public.events VALUES (2, '295cc3a8-433b-4949-8eae-9e355ec668c2', '2026-12-25 11:13:27.13472+00', 'tools.changed', 'system:catalog', '', '3c1486c6-3ec3-422d-b69a-724a3ad77819', 'files', '{new,purge,read/all}', NULL, NULL, NULL, '', 0);
+INSERT INTO public.events VALUES (3, 'a0c8abda-cc36-4b6f-9519-ed18ef61ba0b', '2026-12-25 11:13:27.153814+00', 'credential.set', 'admin', 'b98c9b93bcac', '3c1486c6-3ec3-422d-b69a-724a3ad77819', 'files', NULL, NULL, NULL, NULL, 'ann', 0);
+INSERT INTO public.servers VALUES ('3c1486c6-3ec3-422d-b69a-724a3ad77819', 'files', 1, '2026-12-25 11:13:27.121401+00', '2026-12-25 11:13:27.121401+00', '', '', '{}', 'recorded', '{"http": {"url": "http://127.0.0.1:46839/mcp", "oauth": {"client_id": "c"}, "query": ["key"], "headers": ["X-Key"], "transport": "TRANSPORT_UNSPECIFIED"}, "secrets": {"query:key=": "v1.1dd2b471527c.yRFyue7fLahuGIU40WEQiTt3T27r4007jRNUhHLv291K", "header:x-key": "v1.1dd2b471527c.ix78jskgKK2g3/g1uJP0tr5k4CXMjhF7PF4kMpjDlk44Rw", "oauth:client_secret": "v1.1dd2b471527c.TECT2kmd73M2w4XXt/tk17hpknVvEFVM6F8KFPxijJrcKg"}}', false, false, true, 1, NULL, true, NULL, '441507f1342e7cf64ca74c713cf98956', 3, '{}', '2025-11-25', false, '2026-12-25 11:13:27.131672+00', NULL, 1, 1, 1, 1, '2026-12-25 11:13:27.131672+00', '', '', 0, NULL, NULL, NULL, NULL, NULL, '', '');
+INSERT INTO public.sources VALUES ('recorded', 3, '9a4a0e5f2ad9f9046ac874779feeccd4');
+INSERT INTO public.toolcrib_catalog_migrations VALUES (1, 0, true, '2026-12-25 11:13:26.894029');
+INSERT INTO public.toolcrib_catalog_migrations VALUES (2, 1, true, '2026-12-25 11:13:26.899774');
+INSERT INTO public.toolcrib_catalog_migrations VALUES (3, 2, true, '2026-12-25 11:13:26.910465');
+INSERT INTO public.toolcrib_catalog_migrations VALUES (4, 3, true, '2026-12-25 11:13:26.917209');
+INSERT INTO public.tools VALUES ('3c1486c6-3ec3-422d-b69a-724a3ad77819', 'new', 'v1:8c0e2fdb277883de57f3a6702d59643f987755d7222fee1edf9604464930635a', 'EFFECT_WRITE', '', '{"type":"object"}', '{"name":"new","inputSchema":{"type":"object"}}', false);
+INSERT INTO public.tools VALUES ('3c1486c6-3ec3-422d-b69a-724a3ad77819', 'purge', 'v1:e8f7dfc9925471839f44af16cc0f9c78342f808e23c19e622887b2834c80a442', 'EFFECT_WRITE', '', '{"type":"object"}', '{"name":"purge","inputSchema":{"type":"object"}}', false);
+INSERT INTO public.tools VALUES ('3c1486c6-3ec3-422d-b69a-724a3ad77819', 'read/all', 'v1:d19db836d681a29a3ca2194fe4edf109a6aeb7b3d14bf48de11fad6dd7974005', 'EFFECT_WRITE', '', '{"type":"object"}', '{"name":"read/all","inputSchema":{"type":"object"}}', false);
 SELECT pg_catalog.setval('public.toolcrib_catalog_migrations_id_seq', 4, true);
 ALTER TABLE ONLY public.applied
     ADD CONSTRAINT applied_pkey PRIMARY KEY (source, server_id);

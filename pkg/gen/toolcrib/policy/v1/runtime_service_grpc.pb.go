@@ -43,6 +43,7 @@ type RuntimeServiceClient interface {
 	// LIST_CHANGED.
 	ListTools(ctx context.Context, in *ListToolsRequest, opts ...grpc.CallOption) (*ListToolsResponse, error)
 	// Says whether a call would be allowed. It calls nothing and records nothing.
+	// It does not look at credentials, so the call can still be NEEDS_AUTHORIZATION.
 	Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error)
 	// Decides, commits an audit record, then calls the tool at most once. A
 	// tool's own error is OK with is_error.
@@ -175,6 +176,7 @@ type RuntimeServiceServer interface {
 	// LIST_CHANGED.
 	ListTools(context.Context, *ListToolsRequest) (*ListToolsResponse, error)
 	// Says whether a call would be allowed. It calls nothing and records nothing.
+	// It does not look at credentials, so the call can still be NEEDS_AUTHORIZATION.
 	Check(context.Context, *CheckRequest) (*CheckResponse, error)
 	// Decides, commits an audit record, then calls the tool at most once. A
 	// tool's own error is OK with is_error.

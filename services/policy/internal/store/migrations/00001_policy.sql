@@ -97,7 +97,7 @@ SELECT g.*, h.kind AS holder_kind, h.id AS holder_id, coalesce(g.expires_at <= n
 FROM grants g JOIN holders h ON h.uid = g.holder_uid;
 
 -- Every grant that a holder has: its own, and those of its profiles, which are
--- also bound by the terms on which it has the profile.
+-- also bound by the terms on which it has the profile. No bot holds itself.
 CREATE VIEW held_grants AS
 SELECT g.holder_uid, g.kind, g.ref, g.server_uid, g.condition, g.expires_at, g.granted_by, g.managed_by, g.created_at,
     ''::text AS profile_id, ''::text AS profile_condition, coalesce(g.expires_at <= now(), false)::boolean AS expired
@@ -106,7 +106,7 @@ UNION ALL
 SELECT p.holder_uid, g.kind, g.ref, g.server_uid, g.condition, g.expires_at, g.granted_by, g.managed_by, g.created_at,
     p.ref COLLATE "default", p.condition, coalesce(least(g.expires_at, p.expires_at) <= now(), false)
 FROM grants p JOIN grants g ON g.holder_uid = p.target_uid
-WHERE p.kind = 'profile';
+WHERE p.kind = 'profile' AND g.target_uid IS DISTINCT FROM p.holder_uid;
 
 -- No foreign keys: a record outlives what it is about, and writing one must not
 -- wait for a lock on it.
