@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -22,6 +23,7 @@ func TestUpdateServer(t *testing.T) {
 	w.run("KeepsTheUIDAndTheGrants", keepsTheUIDAndTheGrants)
 	w.run("NewTTLTakesEffect", newTTLTakesEffect)
 	w.run("HeadersMergeByKey", headersMergeByKey)
+	w.run("MergedHeadersKeepToTheLimit", mergedHeadersKeepToTheLimit)
 	w.run("EnvMergesByKey", envMergesByKey)
 	w.run("SecretsStayWithTheirOrigin", secretsStayWithTheirOrigin)
 	w.run("SecretsStayWithTheirCommand", secretsStayWithTheirCommand)
@@ -33,6 +35,20 @@ func overHTTP(id string, endpoint *catalogv1.HttpEndpoint) *catalogv1.Server {
 
 func overStdio(id string, endpoint *catalogv1.StdioEndpoint) *catalogv1.Server {
 	return &catalogv1.Server{Id: id, Endpoint: &catalogv1.Server_Stdio{Stdio: endpoint}}
+}
+
+func mergedHeadersKeepToTheLimit(t *testing.T, w world) {
+	w.add("crowded", noTTL, "tool")
+	forty := func(prefix string) *catalogv1.Server {
+		headers := map[string]string{}
+		for i := range 40 {
+			headers[fmt.Sprint(prefix, i)] = "value"
+		}
+		return overHTTP("crowded", &catalogv1.HttpEndpoint{Headers: headers})
+	}
+	w.update(forty("X-A"))
+	_, err := w.tryUpdate(forty("X-B"))
+	assert.Contains(t, rig.Refused(t, err, apierr.InvalidArgument).Message, "at most 64")
 }
 
 func maskPicksTheFields(t *testing.T, w world) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -70,4 +71,18 @@ func TestAServiceKeepsItsShellsCA(t *testing.T) {
 		assert.Equal(t, id == "neither", resp.GetServer().GetToolCount() == 0, id)
 		p.Stop()
 	}
+}
+
+func TestPolicyReachesTheCatalogPastAProxy(t *testing.T) {
+	t.Parallel()
+	s := rig.Start(t, rig.Options{})
+	policy := s.Policies[0]
+	policy.Stop()
+	// Go exempts "localhost" from proxies, but only in lower case.
+	at := slices.Index(policy.Flags, "--catalog") + 1
+	policy.Flags[at] = strings.Replace(policy.Flags[at], "127.0.0.1", "LOCALHOST", 1)
+	policy.Env = []string{"HTTPS_PROXY=http://" + rig.FreeAddress(t)}
+	policy.Start()
+	s.Serve("files", "read")
+	s.As(rig.AdminToken, 0).Bot("helper", "files/read")
 }
