@@ -60,6 +60,23 @@ func TestRenewal(t *testing.T) {
 		assert.Equal(t, sessions, f.mcp.Count("initialize"), "a renewal keeps the MCP session")
 	})
 
+	t.Run("once, though both replicas found it free", func(t *testing.T) {
+		f, requests := expired(t)
+		invoke, release := f.invoker("ann"), f.CatalogDB.Hold()
+		defer f.CatalogDB.Inject("UPDATE ON credentials", "NEW.server_uid = '"+f.Server(f.id).GetUid()+"'", rig.Pause)()
+		var calls []*rig.Pending[string]
+		for replica := range 2 {
+			calls = append(calls, rig.Go(func() (string, error) { return invoke(t.Context(), replica) }))
+		}
+		f.CatalogDB.AwaitBlocked(2)
+		release()
+		for _, call := range calls {
+			_, err := call.Wait(t)
+			require.NoError(t, err)
+		}
+		assert.Equal(t, 1, requests())
+	})
+
 	t.Run("a refresh token that is not replaced is kept", func(t *testing.T) {
 		f, requests := expired(t)
 		f.issuer.manager.SetRefreshTokenCfg(&manage.RefreshingConfig{})

@@ -81,7 +81,7 @@ func TestPolicyReachesTheCatalogPastAProxy(t *testing.T) {
 	// Go exempts "localhost" from proxies, but only in lower case.
 	at := slices.Index(policy.Flags, "--catalog") + 1
 	policy.Flags[at] = strings.Replace(policy.Flags[at], "127.0.0.1", "LOCALHOST", 1)
-	policy.Env = []string{"HTTPS_PROXY=http://" + rig.FreeAddress(t)}
+	policy.Env = []string{"TOOLCRIB_CATALOG_PLAINTEXT=true", "HTTPS_PROXY=http://" + rig.FreeAddress(t)}
 	policy.Start()
 	s.Serve("files", "read")
 	s.As(rig.AdminToken, 0).Bot("helper", "files/read")
