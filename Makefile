@@ -42,7 +42,7 @@ dist: ## Build archives for PLATFORMS into dist/, with checksums
 	  name=toolcrib-$(VERSION)-$${platform/\//-}; programs="$(PROGRAMS)"; \
 	  [[ $$platform != windows/* ]] || programs="$(SERVICES)"; \
 	  GOOS=$${platform%/*} GOARCH=$${platform#*/} $(RELEASE) -o dist/$$name/ $$programs; \
-	  git archive HEAD README.md CONTRIBUTING.md docs deploy/{compose,kubernetes,monitoring} | tar -x -C dist/$$name; \
+	  tar -cf - --exclude secrets --exclude .env README.md CONTRIBUTING.md docs deploy/{compose,kubernetes,monitoring} | tar -xf - -C dist/$$name; \
 	  tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"net/http"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +79,14 @@ func TestMutualTLSEverywhere(t *testing.T) {
 	anonymous := &tls.Config{RootCAs: first.RootCAs}
 	assert.Error(t, call(anonymous))
 	assert.Equal(t, []bool{true, false, false, false}, served(anonymous), "only the OAuth callback is for browsers")
+
+	export := func(name string) string {
+		out, _ := exec.CommandContext(t.Context(), rig.Binary("policy"), "export", "--policy", policy.Address,
+			"--policy-ca", ca, "--policy-cert", cert, "--policy-key", key, "--policy-server-name", name).CombinedOutput()
+		return string(out)
+	}
+	assert.Contains(t, export("toolcrib"), "ROLE_DENIED", "the handshake works, and that certificate is a peer's")
+	assert.Contains(t, export("other"), "not other")
 
 	second := renew()
 	rig.Eventually(t, "the new certificates", func() bool { return call(second) == nil && slices.Equal(all, served(second)) })

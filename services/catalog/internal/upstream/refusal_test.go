@@ -58,8 +58,11 @@ func TestAToolsErrorUnderAnHTTPStatusIsNotSentAgain(t *testing.T) {
 			status, code int
 			message      string
 		}{
-			{404, -32002, "file not found"}, {400, -32000, "browser session crashed"},
-			{400, -32602, "unknown field user_metadata"}, {400, -32000, "saved, but _meta is read-only"}, {500, -32603, "the disk is full"},
+			{404, -32002, "file not found"},
+			{400, -32000, "browser session crashed"},
+			{400, -32602, "unknown field user_metadata"},
+			{400, -32000, "saved, but _meta is read-only"},
+			{500, -32603, "the disk is full"},
 		} {
 			f.reply("tools/call", mcptest.HTTPStatus(c.status, fmt.Sprintf(`{"jsonrpc":"2.0","id":3,"error":{"code":%d,"message":%q}}`, c.code, c.message)))
 			assert.Equal(t, c.message, f.text("", "echo"))
