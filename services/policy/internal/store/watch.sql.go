@@ -12,13 +12,17 @@ import (
 )
 
 const botStamps = `-- name: BotStamps :many
-SELECT b.id, (
-    SELECT string_agg(concat_ws(' ', h.uid, h.revision, h.generation,
-        (SELECT count(*) FROM grants g WHERE g.holder_uid = h.uid AND g.expires_at <= now())), ' ' ORDER BY h.uid)
-    FROM holders h
-    WHERE h.uid = ANY (b.uid || ARRAY(SELECT p.target_uid FROM grants p WHERE p.holder_uid = b.uid AND p.kind = 'profile'))
-)::text AS stamp
-FROM holders b WHERE b.kind = 'bot' AND b.id = ANY ($1::text[])
+SELECT b.id, string_agg(concat_ws(' ', h.uid, h.revision, h.generation, h.expired), ' ' ORDER BY h.uid)::text AS stamp
+FROM (SELECT unnest((SELECT $1::text[])) AS id) q
+JOIN LATERAL (
+    SELECT o.id, unnest(o.uid || ARRAY(SELECT p.target_uid FROM grants p WHERE p.holder_uid = o.uid AND p.kind = 'profile')) AS holder_uid
+    FROM holders o WHERE o.kind = 'bot' AND o.id = q.id OFFSET 0
+) b ON true
+JOIN LATERAL (
+    SELECT v.uid, v.revision, v.generation, (SELECT count(*) FROM grants g WHERE g.holder_uid = v.uid AND g.expires_at <= now()) AS expired
+    FROM holders v WHERE v.uid = b.holder_uid OFFSET 0
+) h ON true
+GROUP BY b.id
 `
 
 type BotStampsRow struct {
@@ -27,6 +31,7 @@ type BotStampsRow struct {
 }
 
 // A stamp changes with the bot, its profiles, their grants, and each expiry.
+// As in Standings, each join is one lookup for each bot, and never a scan.
 func (q *Queries) BotStamps(ctx context.Context, ids []string) ([]BotStampsRow, error) {
 	rows, err := q.db.Query(ctx, botStamps, ids)
 	if err != nil {
