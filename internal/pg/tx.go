@@ -14,11 +14,12 @@ import (
 )
 
 // The time-outs keep a frozen replica from holding locks for long. Both are
-// longer than the one RPC that is ever made inside a transaction.
+// longer than the one RPC that is ever made inside a transaction. No query here
+// runs for as long as compiling it would.
 const (
-	timeouts      = "; SET LOCAL lock_timeout = '8s'; SET LOCAL idle_in_transaction_session_timeout = '6s'"
-	beginWrite    = "BEGIN ISOLATION LEVEL READ COMMITTED" + timeouts
-	beginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + timeouts + "; SET LOCAL plan_cache_mode = force_custom_plan"
+	settings      = "; SET LOCAL lock_timeout = '8s'; SET LOCAL idle_in_transaction_session_timeout = '6s'; SET LOCAL jit = off"
+	beginWrite    = "BEGIN ISOLATION LEVEL READ COMMITTED" + settings
+	beginSnapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" + settings + "; SET LOCAL plan_cache_mode = force_custom_plan"
 
 	deadlockTries = 4
 	endTimeout    = 10 * time.Second
