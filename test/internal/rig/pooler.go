@@ -23,6 +23,9 @@ const poolerVariable = "TOOLCRIB_TEST_PGBOUNCER"
 var pooler string
 
 // Rotating through server connections makes any state kept in a session show.
+//
+// autodb_idle_timeout must stay long. PgBouncer takes a database for idle while its first
+// clients are still logging in, and when that timeout ends it cuts them off.
 const poolerConfig = `[databases]
 * = host=%s port=%s
 [pgbouncer]
@@ -37,7 +40,6 @@ max_client_conn = 2000
 default_pool_size = 40
 server_login_retry = 0.1
 query_wait_timeout = 5
-autodb_idle_timeout = 1
 `
 
 func startPooler(ctx context.Context, program string) (stop func(), err error) {
