@@ -91,6 +91,7 @@ func (d *Database) Recreate() {
 	administer(d.t, "DROP DATABASE "+d.Name+" WITH (FORCE)")
 	administer(d.t, "CREATE DATABASE "+d.Name)
 	d.Pool.Reset()
+	d.awaitPooler()
 }
 
 // Down cuts every connection and refuses new ones, until up is called.
@@ -99,7 +100,10 @@ func (d *Database) Down() (up func()) {
 	administer(d.t, "ALTER DATABASE "+d.Name+" ALLOW_CONNECTIONS false")
 	administer(d.t, "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '"+d.Name+"'")
 	d.Pool.Reset()
-	return func() { administer(d.t, "ALTER DATABASE "+d.Name+" ALLOW_CONNECTIONS true") }
+	return func() {
+		administer(d.t, "ALTER DATABASE "+d.Name+" ALLOW_CONNECTIONS true")
+		d.awaitPooler()
+	}
 }
 
 // Fault is PL/pgSQL for Inject to run.

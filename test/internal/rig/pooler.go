@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/toolcrib/toolcrib/internal/localpg/child"
 )
 
@@ -82,4 +84,22 @@ func startPooler(ctx context.Context, program string) (stop func(), err error) {
 		case <-time.After(pollInterval):
 		}
 	}
+}
+
+// awaitPooler waits until PgBouncer serves a database that was away. Once a login to
+// PostgreSQL has failed, it refuses the next client, however much later that one comes.
+func (d *Database) awaitPooler() {
+	d.t.Helper()
+	if pooler == "" {
+		return
+	}
+	ctx, pooled := d.t.Context(), d.serviceURL(func(address string) string { return address })
+	Eventually(d.t, "PgBouncer to reach "+d.Name, func() bool {
+		conn, err := pgx.Connect(ctx, pooled)
+		if err != nil {
+			return false
+		}
+		defer conn.Close(ctx)
+		return conn.Ping(ctx) == nil
+	})
 }
