@@ -43,12 +43,15 @@ const (
 	EtagMismatch          Reason = "ETAG_MISMATCH"
 	DigestMismatch        Reason = "DIGEST_MISMATCH"
 	ListChanged           Reason = "LIST_CHANGED"
+	SessionLost           Reason = "SESSION_LOST"
+	LockTimeout           Reason = "LOCK_TIMEOUT"
 	AlreadyExists         Reason = "ALREADY_EXISTS"
 	DuplicateCall         Reason = "DUPLICATE_CALL"
 	UpstreamUnavailable   Reason = "UPSTREAM_UNAVAILABLE"
 	CatalogUnavailable    Reason = "CATALOG_UNAVAILABLE"
 	DatabaseUnavailable   Reason = "DATABASE_UNAVAILABLE"
 	ShuttingDown          Reason = "SHUTTING_DOWN"
+	PausedAfterRestore    Reason = "PAUSED_AFTER_RESTORE"
 	CallOutcomeUnknown    Reason = "CALL_OUTCOME_UNKNOWN"
 	RemovalOutcomeUnknown Reason = "REMOVAL_OUTCOME_UNKNOWN"
 	CommitOutcomeUnknown  Reason = "COMMIT_OUTCOME_UNKNOWN"
@@ -93,12 +96,15 @@ var codeOf = map[Reason]codes.Code{
 	EtagMismatch:          codes.Aborted,
 	DigestMismatch:        codes.Aborted,
 	ListChanged:           codes.Aborted,
+	SessionLost:           codes.Aborted,
+	LockTimeout:           codes.Aborted,
 	AlreadyExists:         codes.AlreadyExists,
 	DuplicateCall:         codes.AlreadyExists,
 	UpstreamUnavailable:   codes.Unavailable,
 	CatalogUnavailable:    codes.Unavailable,
 	DatabaseUnavailable:   codes.Unavailable,
 	ShuttingDown:          codes.Unavailable,
+	PausedAfterRestore:    codes.Unavailable,
 	CallOutcomeUnknown:    codes.Unknown,
 	RemovalOutcomeUnknown: codes.Unknown,
 	CommitOutcomeUnknown:  codes.Unknown,

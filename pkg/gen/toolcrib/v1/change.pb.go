@@ -31,7 +31,8 @@ const (
 	Action_ACTION_REMOVE      Action = 3
 	// The document no longer has it, and prune was not set.
 	Action_ACTION_KEEP Action = 4
-	// It was left alone, because someone else has had a hand in it.
+	// It was left alone, because someone else has had a hand in it, or because the
+	// document may have been cut off.
 	Action_ACTION_CONFLICT Action = 5
 )
 
@@ -85,7 +86,7 @@ func (Action) EnumDescriptor() ([]byte, []int) {
 // Change is what applying a config did, or would do, about one thing.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "server", "trust", "block", "profile", "bot" or "grant".
+	// "server", "trust", "block", "effect", "profile", "bot" or "grant".
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	// Such as "tickets", "tickets/delete" or "bot helper: tickets/*".
 	Name   string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`

@@ -110,6 +110,11 @@ const (
 	ErrorReason_ERROR_REASON_DIGEST_MISMATCH ErrorReason = 61
 	// ABORTED. A tool list changed between its pages. Start from the first.
 	ErrorReason_ERROR_REASON_LIST_CHANGED ErrorReason = 62
+	// ABORTED. The bot's session with the server was closed or has died, and the
+	// server's state for it is gone. The call did not run. The next starts afresh.
+	ErrorReason_ERROR_REASON_SESSION_LOST ErrorReason = 63
+	// ABORTED. Another change held a lock for too long. Nothing took effect.
+	ErrorReason_ERROR_REASON_LOCK_TIMEOUT ErrorReason = 64
 	// ALREADY_EXISTS. The id is taken, or the grant exists on other terms.
 	ErrorReason_ERROR_REASON_ALREADY_EXISTS ErrorReason = 70
 	// ALREADY_EXISTS. A call with this request_id may have run already.
@@ -122,6 +127,9 @@ const (
 	ErrorReason_ERROR_REASON_DATABASE_UNAVAILABLE ErrorReason = 82
 	// UNAVAILABLE. The replica is stopping. Reconnect.
 	ErrorReason_ERROR_REASON_SHUTTING_DOWN ErrorReason = 83
+	// UNAVAILABLE. Policy's database was restored from a backup, and only admins are
+	// served until one calls Resume. Nothing took effect.
+	ErrorReason_ERROR_REASON_PAUSED_AFTER_RESTORE ErrorReason = 84
 	// UNKNOWN. The tool may have run. toolcrib does not send the call again.
 	ErrorReason_ERROR_REASON_CALL_OUTCOME_UNKNOWN ErrorReason = 90
 	// UNKNOWN. The server may have been removed. Retry with the uid in the
@@ -177,12 +185,15 @@ var (
 		60:  "ERROR_REASON_ETAG_MISMATCH",
 		61:  "ERROR_REASON_DIGEST_MISMATCH",
 		62:  "ERROR_REASON_LIST_CHANGED",
+		63:  "ERROR_REASON_SESSION_LOST",
+		64:  "ERROR_REASON_LOCK_TIMEOUT",
 		70:  "ERROR_REASON_ALREADY_EXISTS",
 		71:  "ERROR_REASON_DUPLICATE_CALL",
 		80:  "ERROR_REASON_UPSTREAM_UNAVAILABLE",
 		81:  "ERROR_REASON_CATALOG_UNAVAILABLE",
 		82:  "ERROR_REASON_DATABASE_UNAVAILABLE",
 		83:  "ERROR_REASON_SHUTTING_DOWN",
+		84:  "ERROR_REASON_PAUSED_AFTER_RESTORE",
 		90:  "ERROR_REASON_CALL_OUTCOME_UNKNOWN",
 		91:  "ERROR_REASON_REMOVAL_OUTCOME_UNKNOWN",
 		92:  "ERROR_REASON_COMMIT_OUTCOME_UNKNOWN",
@@ -227,12 +238,15 @@ var (
 		"ERROR_REASON_ETAG_MISMATCH":           60,
 		"ERROR_REASON_DIGEST_MISMATCH":         61,
 		"ERROR_REASON_LIST_CHANGED":            62,
+		"ERROR_REASON_SESSION_LOST":            63,
+		"ERROR_REASON_LOCK_TIMEOUT":            64,
 		"ERROR_REASON_ALREADY_EXISTS":          70,
 		"ERROR_REASON_DUPLICATE_CALL":          71,
 		"ERROR_REASON_UPSTREAM_UNAVAILABLE":    80,
 		"ERROR_REASON_CATALOG_UNAVAILABLE":     81,
 		"ERROR_REASON_DATABASE_UNAVAILABLE":    82,
 		"ERROR_REASON_SHUTTING_DOWN":           83,
+		"ERROR_REASON_PAUSED_AFTER_RESTORE":    84,
 		"ERROR_REASON_CALL_OUTCOME_UNKNOWN":    90,
 		"ERROR_REASON_REMOVAL_OUTCOME_UNKNOWN": 91,
 		"ERROR_REASON_COMMIT_OUTCOME_UNKNOWN":  92,
@@ -273,7 +287,7 @@ var File_toolcrib_v1_errors_proto protoreflect.FileDescriptor
 
 const file_toolcrib_v1_errors_proto_rawDesc = "" +
 	"\n" +
-	"\x18toolcrib/v1/errors.proto\x12\vtoolcrib.v1*\xfe\f\n" +
+	"\x18toolcrib/v1/errors.proto\x12\vtoolcrib.v1*\xe3\r\n" +
 	"\vErrorReason\x12\x1c\n" +
 	"\x18ERROR_REASON_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15ERROR_REASON_INTERNAL\x10\x01\x12\x1a\n" +
@@ -311,13 +325,16 @@ const file_toolcrib_v1_errors_proto_rawDesc = "" +
 	"\x1fERROR_REASON_SERVER_QUARANTINED\x109\x12\x1e\n" +
 	"\x1aERROR_REASON_ETAG_MISMATCH\x10<\x12 \n" +
 	"\x1cERROR_REASON_DIGEST_MISMATCH\x10=\x12\x1d\n" +
-	"\x19ERROR_REASON_LIST_CHANGED\x10>\x12\x1f\n" +
+	"\x19ERROR_REASON_LIST_CHANGED\x10>\x12\x1d\n" +
+	"\x19ERROR_REASON_SESSION_LOST\x10?\x12\x1d\n" +
+	"\x19ERROR_REASON_LOCK_TIMEOUT\x10@\x12\x1f\n" +
 	"\x1bERROR_REASON_ALREADY_EXISTS\x10F\x12\x1f\n" +
 	"\x1bERROR_REASON_DUPLICATE_CALL\x10G\x12%\n" +
 	"!ERROR_REASON_UPSTREAM_UNAVAILABLE\x10P\x12$\n" +
 	" ERROR_REASON_CATALOG_UNAVAILABLE\x10Q\x12%\n" +
 	"!ERROR_REASON_DATABASE_UNAVAILABLE\x10R\x12\x1e\n" +
 	"\x1aERROR_REASON_SHUTTING_DOWN\x10S\x12%\n" +
+	"!ERROR_REASON_PAUSED_AFTER_RESTORE\x10T\x12%\n" +
 	"!ERROR_REASON_CALL_OUTCOME_UNKNOWN\x10Z\x12(\n" +
 	"$ERROR_REASON_REMOVAL_OUTCOME_UNKNOWN\x10[\x12'\n" +
 	"#ERROR_REASON_COMMIT_OUTCOME_UNKNOWN\x10\\\x12\x1a\n" +

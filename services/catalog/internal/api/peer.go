@@ -48,7 +48,7 @@ func (s *peerService) StreamTool(req *catalogv1.StreamToolRequest, stream catalo
 	if relay.Wait(); err != nil {
 		return err
 	}
-	return stream.Send(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_ResultJson{ResultJson: result}})
+	return stream.Send(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_Result{Result: &catalogv1.InvokeToolResponse{ResultJson: result}}})
 }
 
 func (s *peerService) DeleteServer(ctx context.Context, req *catalogv1.DeleteServerRequest) (*catalogv1.DeleteServerResponse, error) {

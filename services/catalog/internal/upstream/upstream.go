@@ -72,8 +72,11 @@ type Target struct {
 	Stdio *Stdio
 	// Known is what an earlier session negotiated.
 	Known Negotiated
-	// Secrets are removed from whatever text of the server's we pass on.
+	// Secrets are masked in all that the server says.
 	Secrets []string
+	// Private values are also masked in health and in the catalog's log, whose
+	// readers may not see the server's settings. Bots get them verbatim.
+	Private []string
 }
 
 // HTTP is a server reached over HTTP.

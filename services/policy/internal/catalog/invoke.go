@@ -51,8 +51,8 @@ func (c *Client) invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, n
 			return result, nil
 		case err != nil:
 			return "", err
-		case msg.GetResultJson() != "":
-			result = msg.GetResultJson()
+		case msg.GetResult() != nil:
+			result = msg.GetResult().GetResultJson()
 		default:
 			notify(msg)
 		}

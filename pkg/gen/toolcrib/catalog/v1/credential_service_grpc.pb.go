@@ -42,8 +42,9 @@ type CredentialServiceClient interface {
 	// are then revoked at their issuer, as far as it lets us.
 	DeleteCredential(ctx context.Context, in *DeleteCredentialRequest, opts ...grpc.CallOption) (*DeleteCredentialResponse, error)
 	// Finds a server's authorization server and returns a link to open in a
-	// browser. Whoever signs in there becomes the credential, in place of any
-	// that is stored. The link works once, and any replica can finish it.
+	// browser. Its page says whom the account will be connected for, and asks.
+	// Whoever agrees and signs in, in that same browser, becomes the credential in
+	// place of any that is stored. The link works once, on any replica.
 	StartAuthorization(ctx context.Context, in *StartAuthorizationRequest, opts ...grpc.CallOption) (*StartAuthorizationResponse, error)
 }
 
@@ -112,8 +113,9 @@ type CredentialServiceServer interface {
 	// are then revoked at their issuer, as far as it lets us.
 	DeleteCredential(context.Context, *DeleteCredentialRequest) (*DeleteCredentialResponse, error)
 	// Finds a server's authorization server and returns a link to open in a
-	// browser. Whoever signs in there becomes the credential, in place of any
-	// that is stored. The link works once, and any replica can finish it.
+	// browser. Its page says whom the account will be connected for, and asks.
+	// Whoever agrees and signs in, in that same browser, becomes the credential in
+	// place of any that is stored. The link works once, on any replica.
 	StartAuthorization(context.Context, *StartAuthorizationRequest) (*StartAuthorizationResponse, error)
 	mustEmbedUnimplementedCredentialServiceServer()
 }

@@ -355,8 +355,12 @@ func (x *InvokeToolRequest) GetReviewed() bool {
 }
 
 type InvokeToolResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ResultJson    string                 `protobuf:"bytes,1,opt,name=result_json,json=resultJson,proto3" json:"result_json,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	ResultJson string                 `protobuf:"bytes,1,opt,name=result_json,json=resultJson,proto3" json:"result_json,omitempty"`
+	// One of the server's secrets was masked in what it said during the call.
+	SecretsMasked bool `protobuf:"varint,2,opt,name=secrets_masked,json=secretsMasked,proto3" json:"secrets_masked,omitempty"`
+	// The call ran in a session that replaces one of the same bot and user.
+	NewSession    bool `protobuf:"varint,3,opt,name=new_session,json=newSession,proto3" json:"new_session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -396,6 +400,20 @@ func (x *InvokeToolResponse) GetResultJson() string {
 		return x.ResultJson
 	}
 	return ""
+}
+
+func (x *InvokeToolResponse) GetSecretsMasked() bool {
+	if x != nil {
+		return x.SecretsMasked
+	}
+	return false
+}
+
+func (x *InvokeToolResponse) GetNewSession() bool {
+	if x != nil {
+		return x.NewSession
+	}
+	return false
 }
 
 type StreamToolRequest struct {
@@ -448,7 +466,7 @@ type StreamToolResponse struct {
 	//
 	//	*StreamToolResponse_Progress
 	//	*StreamToolResponse_LogJson
-	//	*StreamToolResponse_ResultJson
+	//	*StreamToolResponse_Result
 	Event         isStreamToolResponse_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -509,13 +527,13 @@ func (x *StreamToolResponse) GetLogJson() string {
 	return ""
 }
 
-func (x *StreamToolResponse) GetResultJson() string {
+func (x *StreamToolResponse) GetResult() *InvokeToolResponse {
 	if x != nil {
-		if x, ok := x.Event.(*StreamToolResponse_ResultJson); ok {
-			return x.ResultJson
+		if x, ok := x.Event.(*StreamToolResponse_Result); ok {
+			return x.Result
 		}
 	}
-	return ""
+	return nil
 }
 
 type isStreamToolResponse_Event interface {
@@ -531,16 +549,16 @@ type StreamToolResponse_LogJson struct {
 	LogJson string `protobuf:"bytes,2,opt,name=log_json,json=logJson,proto3,oneof"`
 }
 
-type StreamToolResponse_ResultJson struct {
+type StreamToolResponse_Result struct {
 	// The last message.
-	ResultJson string `protobuf:"bytes,3,opt,name=result_json,json=resultJson,proto3,oneof"`
+	Result *InvokeToolResponse `protobuf:"bytes,4,opt,name=result,proto3,oneof"`
 }
 
 func (*StreamToolResponse_Progress) isStreamToolResponse_Event() {}
 
 func (*StreamToolResponse_LogJson) isStreamToolResponse_Event() {}
 
-func (*StreamToolResponse_ResultJson) isStreamToolResponse_Event() {}
+func (*StreamToolResponse_Result) isStreamToolResponse_Event() {}
 
 type AuthorizeUserRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -861,7 +879,9 @@ type ApplyServersRequest struct {
 	Apply *Apply                 `protobuf:"bytes,1,opt,name=apply,proto3" json:"apply,omitempty"`
 	Actor *Actor                 `protobuf:"bytes,2,opt,name=actor,proto3" json:"actor,omitempty"`
 	// A uid is the one to create the server under, if it has never been used.
-	Servers       []*Server `protobuf:"bytes,3,rep,name=servers,proto3" json:"servers,omitempty"`
+	Servers []*Server `protobuf:"bytes,3,rep,name=servers,proto3" json:"servers,omitempty"`
+	// How the document gave each server, by id.
+	Declarations  map[string]*Declaration `protobuf:"bytes,4,rep,name=declarations,proto3" json:"declarations,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -917,6 +937,69 @@ func (x *ApplyServersRequest) GetServers() []*Server {
 	return nil
 }
 
+func (x *ApplyServersRequest) GetDeclarations() map[string]*Declaration {
+	if x != nil {
+		return x.Declarations
+	}
+	return nil
+}
+
+// Declaration is what a document says of a server beyond its settings.
+type Declaration struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The values of the variables that went into its endpoint, by name.
+	Variables map[string]string `protobuf:"bytes,1,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Fields that a document which may have been cut off leaves out, of "disabled"
+	// and "credential_mode". To widen access by leaving one out is a conflict.
+	OmittedFields []string `protobuf:"bytes,2,rep,name=omitted_fields,json=omittedFields,proto3" json:"omitted_fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Declaration) Reset() {
+	*x = Declaration{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Declaration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Declaration) ProtoMessage() {}
+
+func (x *Declaration) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Declaration.ProtoReflect.Descriptor instead.
+func (*Declaration) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Declaration) GetVariables() map[string]string {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
+func (x *Declaration) GetOmittedFields() []string {
+	if x != nil {
+		return x.OmittedFields
+	}
+	return nil
+}
+
 type ApplyServersResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For each server of the config, and each other that the source manages.
@@ -927,7 +1010,7 @@ type ApplyServersResponse struct {
 
 func (x *ApplyServersResponse) Reset() {
 	*x = ApplyServersResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +1022,7 @@ func (x *ApplyServersResponse) String() string {
 func (*ApplyServersResponse) ProtoMessage() {}
 
 func (x *ApplyServersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +1035,7 @@ func (x *ApplyServersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyServersResponse.ProtoReflect.Descriptor instead.
 func (*ApplyServersResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{14}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplyServersResponse) GetResults() []*ApplyServersResponse_Result {
@@ -963,14 +1046,16 @@ func (x *ApplyServersResponse) GetResults() []*ApplyServersResponse_Result {
 }
 
 type ExportServersRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Show the servers as to an admin, and not as to a viewer.
+	ForAdmin      bool `protobuf:"varint,1,opt,name=for_admin,json=forAdmin,proto3" json:"for_admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExportServersRequest) Reset() {
 	*x = ExportServersRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1067,7 @@ func (x *ExportServersRequest) String() string {
 func (*ExportServersRequest) ProtoMessage() {}
 
 func (x *ExportServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1080,14 @@ func (x *ExportServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportServersRequest.ProtoReflect.Descriptor instead.
 func (*ExportServersRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{15}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ExportServersRequest) GetForAdmin() bool {
+	if x != nil {
+		return x.ForAdmin
+	}
+	return false
 }
 
 type ExportServersResponse struct {
@@ -1007,7 +1099,7 @@ type ExportServersResponse struct {
 
 func (x *ExportServersResponse) Reset() {
 	*x = ExportServersResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1111,7 @@ func (x *ExportServersResponse) String() string {
 func (*ExportServersResponse) ProtoMessage() {}
 
 func (x *ExportServersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1124,7 @@ func (x *ExportServersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportServersResponse.ProtoReflect.Descriptor instead.
 func (*ExportServersResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{16}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ExportServersResponse) GetServer() *Server {
@@ -1050,7 +1142,7 @@ type GetLastEventRequest struct {
 
 func (x *GetLastEventRequest) Reset() {
 	*x = GetLastEventRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1154,7 @@ func (x *GetLastEventRequest) String() string {
 func (*GetLastEventRequest) ProtoMessage() {}
 
 func (x *GetLastEventRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1167,7 @@ func (x *GetLastEventRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLastEventRequest.ProtoReflect.Descriptor instead.
 func (*GetLastEventRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{17}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{18}
 }
 
 type GetLastEventResponse struct {
@@ -1088,7 +1180,7 @@ type GetLastEventResponse struct {
 
 func (x *GetLastEventResponse) Reset() {
 	*x = GetLastEventResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1192,7 @@ func (x *GetLastEventResponse) String() string {
 func (*GetLastEventResponse) ProtoMessage() {}
 
 func (x *GetLastEventResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1205,7 @@ func (x *GetLastEventResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLastEventResponse.ProtoReflect.Descriptor instead.
 func (*GetLastEventResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{18}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetLastEventResponse) GetCursor() string {
@@ -1133,7 +1225,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1237,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1250,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{19}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListEventsRequest) GetAfter() string {
@@ -1178,7 +1270,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1190,7 +1282,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1203,7 +1295,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{20}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -1223,7 +1315,7 @@ type ResolveServersResponse_Server struct {
 
 func (x *ResolveServersResponse_Server) Reset() {
 	*x = ResolveServersResponse_Server{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1327,7 @@ func (x *ResolveServersResponse_Server) String() string {
 func (*ResolveServersResponse_Server) ProtoMessage() {}
 
 func (x *ResolveServersResponse_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1368,7 @@ type ReadListsRequest_Held struct {
 
 func (x *ReadListsRequest_Held) Reset() {
 	*x = ReadListsRequest_Held{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[23]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1380,7 @@ func (x *ReadListsRequest_Held) String() string {
 func (*ReadListsRequest_Held) ProtoMessage() {}
 
 func (x *ReadListsRequest_Held) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[23]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1425,7 @@ type ApplyServersResponse_Result struct {
 
 func (x *ApplyServersResponse_Result) Reset() {
 	*x = ApplyServersResponse_Result{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1437,7 @@ func (x *ApplyServersResponse_Result) String() string {
 func (*ApplyServersResponse_Result) ProtoMessage() {}
 
 func (x *ApplyServersResponse_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1450,7 @@ func (x *ApplyServersResponse_Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyServersResponse_Result.ProtoReflect.Descriptor instead.
 func (*ApplyServersResponse_Result) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{14, 0}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{15, 0}
 }
 
 func (x *ApplyServersResponse_Result) GetChange() *v1.Change {
@@ -1420,18 +1512,20 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x0earguments_json\x18\x04 \x01(\tR\rargumentsJson\x12\x17\n" +
 	"\abot_uid\x18\x05 \x01(\tR\x06botUid\x12\x17\n" +
 	"\auser_id\x18\x06 \x01(\tR\x06userId\x12\x1a\n" +
-	"\breviewed\x18\a \x01(\bR\breviewed\"5\n" +
+	"\breviewed\x18\a \x01(\bR\breviewed\"}\n" +
 	"\x12InvokeToolResponse\x12\x1f\n" +
 	"\vresult_json\x18\x01 \x01(\tR\n" +
-	"resultJson\"W\n" +
+	"resultJson\x12%\n" +
+	"\x0esecrets_masked\x18\x02 \x01(\bR\rsecretsMasked\x12\x1f\n" +
+	"\vnew_session\x18\x03 \x01(\bR\n" +
+	"newSession\"W\n" +
 	"\x11StreamToolRequest\x12B\n" +
-	"\x04call\x18\x01 \x01(\v2&.toolcrib.catalog.v1.InvokeToolRequestB\x06\xbaH\x03\xc8\x01\x01R\x04call\"\x9a\x01\n" +
+	"\x04call\x18\x01 \x01(\v2&.toolcrib.catalog.v1.InvokeToolRequestB\x06\xbaH\x03\xc8\x01\x01R\x04call\"\xcd\x01\n" +
 	"\x12StreamToolResponse\x12;\n" +
 	"\bprogress\x18\x01 \x01(\v2\x1d.toolcrib.catalog.v1.ProgressH\x00R\bprogress\x12\x1b\n" +
-	"\blog_json\x18\x02 \x01(\tH\x00R\alogJson\x12!\n" +
-	"\vresult_json\x18\x03 \x01(\tH\x00R\n" +
-	"resultJsonB\a\n" +
-	"\x05event\"\x9a\x01\n" +
+	"\blog_json\x18\x02 \x01(\tH\x00R\alogJson\x12A\n" +
+	"\x06result\x18\x04 \x01(\v2'.toolcrib.catalog.v1.InvokeToolResponseH\x00R\x06resultB\a\n" +
+	"\x05eventJ\x04\b\x03\x10\x04R\vresult_json\"\x9a\x01\n" +
 	"\x14AuthorizeUserRequest\x12'\n" +
 	"\n" +
 	"server_uid\x18\x01 \x01(\tB\b\xbaH\x05r\x03\xb0\x01\x01R\tserverUid\x12\x1f\n" +
@@ -1456,18 +1550,29 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x14\n" +
 	"\x05prune\x18\x05 \x01(\bR\x05prune\x12\x14\n" +
 	"\x05force\x18\x06 \x01(\bR\x05force\x12\x14\n" +
-	"\x05adopt\x18\a \x01(\bR\x05adopt\"\xc0\x01\n" +
+	"\x05adopt\x18\a \x01(\bR\x05adopt\"\x83\x03\n" +
 	"\x13ApplyServersRequest\x128\n" +
 	"\x05apply\x18\x01 \x01(\v2\x1a.toolcrib.catalog.v1.ApplyB\x06\xbaH\x03\xc8\x01\x01R\x05apply\x128\n" +
 	"\x05actor\x18\x02 \x01(\v2\x1a.toolcrib.catalog.v1.ActorB\x06\xbaH\x03\xc8\x01\x01R\x05actor\x125\n" +
-	"\aservers\x18\x03 \x03(\v2\x1b.toolcrib.catalog.v1.ServerR\aservers\"\xc5\x01\n" +
+	"\aservers\x18\x03 \x03(\v2\x1b.toolcrib.catalog.v1.ServerR\aservers\x12^\n" +
+	"\fdeclarations\x18\x04 \x03(\v2:.toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntryR\fdeclarations\x1aa\n" +
+	"\x11DeclarationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x126\n" +
+	"\x05value\x18\x02 \x01(\v2 .toolcrib.catalog.v1.DeclarationR\x05value:\x028\x01\"\xc1\x01\n" +
+	"\vDeclaration\x12M\n" +
+	"\tvariables\x18\x01 \x03(\v2/.toolcrib.catalog.v1.Declaration.VariablesEntryR\tvariables\x12%\n" +
+	"\x0eomitted_fields\x18\x02 \x03(\tR\romittedFields\x1a<\n" +
+	"\x0eVariablesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x01\n" +
 	"\x14ApplyServersResponse\x12J\n" +
 	"\aresults\x18\x01 \x03(\v20.toolcrib.catalog.v1.ApplyServersResponse.ResultR\aresults\x1aa\n" +
 	"\x06Result\x12+\n" +
 	"\x06change\x18\x01 \x01(\v2\x13.toolcrib.v1.ChangeR\x06change\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12\x18\n" +
-	"\amanaged\x18\x03 \x01(\bR\amanaged\"\x16\n" +
-	"\x14ExportServersRequest\"L\n" +
+	"\amanaged\x18\x03 \x01(\bR\amanaged\"3\n" +
+	"\x14ExportServersRequest\x12\x1b\n" +
+	"\tfor_admin\x18\x01 \x01(\bR\bforAdmin\"L\n" +
 	"\x15ExportServersResponse\x123\n" +
 	"\x06server\x18\x01 \x01(\v2\x1b.toolcrib.catalog.v1.ServerR\x06server\"\x15\n" +
 	"\x13GetLastEventRequest\".\n" +
@@ -1514,7 +1619,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP() []byte {
 	return file_toolcrib_catalog_v1_peer_service_proto_rawDescData
 }
 
-var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*ResolveServersRequest)(nil),         // 0: toolcrib.catalog.v1.ResolveServersRequest
 	(*ResolveServersResponse)(nil),        // 1: toolcrib.catalog.v1.ResolveServersResponse
@@ -1530,73 +1635,80 @@ var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
 	(*DeleteServerResponse)(nil),          // 11: toolcrib.catalog.v1.DeleteServerResponse
 	(*Apply)(nil),                         // 12: toolcrib.catalog.v1.Apply
 	(*ApplyServersRequest)(nil),           // 13: toolcrib.catalog.v1.ApplyServersRequest
-	(*ApplyServersResponse)(nil),          // 14: toolcrib.catalog.v1.ApplyServersResponse
-	(*ExportServersRequest)(nil),          // 15: toolcrib.catalog.v1.ExportServersRequest
-	(*ExportServersResponse)(nil),         // 16: toolcrib.catalog.v1.ExportServersResponse
-	(*GetLastEventRequest)(nil),           // 17: toolcrib.catalog.v1.GetLastEventRequest
-	(*GetLastEventResponse)(nil),          // 18: toolcrib.catalog.v1.GetLastEventResponse
-	(*ListEventsRequest)(nil),             // 19: toolcrib.catalog.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),            // 20: toolcrib.catalog.v1.ListEventsResponse
-	(*ResolveServersResponse_Server)(nil), // 21: toolcrib.catalog.v1.ResolveServersResponse.Server
-	nil,                                   // 22: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	(*ReadListsRequest_Held)(nil),         // 23: toolcrib.catalog.v1.ReadListsRequest.Held
-	(*ApplyServersResponse_Result)(nil),   // 24: toolcrib.catalog.v1.ApplyServersResponse.Result
-	(*durationpb.Duration)(nil),           // 25: google.protobuf.Duration
-	(*ServerStatus)(nil),                  // 26: toolcrib.catalog.v1.ServerStatus
-	(*Tool)(nil),                          // 27: toolcrib.catalog.v1.Tool
-	(*Progress)(nil),                      // 28: toolcrib.catalog.v1.Progress
-	(*Actor)(nil),                         // 29: toolcrib.catalog.v1.Actor
-	(*timestamppb.Timestamp)(nil),         // 30: google.protobuf.Timestamp
-	(*Event)(nil),                         // 31: toolcrib.catalog.v1.Event
-	(*Server)(nil),                        // 32: toolcrib.catalog.v1.Server
-	(*v1.Change)(nil),                     // 33: toolcrib.v1.Change
+	(*Declaration)(nil),                   // 14: toolcrib.catalog.v1.Declaration
+	(*ApplyServersResponse)(nil),          // 15: toolcrib.catalog.v1.ApplyServersResponse
+	(*ExportServersRequest)(nil),          // 16: toolcrib.catalog.v1.ExportServersRequest
+	(*ExportServersResponse)(nil),         // 17: toolcrib.catalog.v1.ExportServersResponse
+	(*GetLastEventRequest)(nil),           // 18: toolcrib.catalog.v1.GetLastEventRequest
+	(*GetLastEventResponse)(nil),          // 19: toolcrib.catalog.v1.GetLastEventResponse
+	(*ListEventsRequest)(nil),             // 20: toolcrib.catalog.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),            // 21: toolcrib.catalog.v1.ListEventsResponse
+	(*ResolveServersResponse_Server)(nil), // 22: toolcrib.catalog.v1.ResolveServersResponse.Server
+	nil,                                   // 23: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	(*ReadListsRequest_Held)(nil),         // 24: toolcrib.catalog.v1.ReadListsRequest.Held
+	nil,                                   // 25: toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry
+	nil,                                   // 26: toolcrib.catalog.v1.Declaration.VariablesEntry
+	(*ApplyServersResponse_Result)(nil),   // 27: toolcrib.catalog.v1.ApplyServersResponse.Result
+	(*durationpb.Duration)(nil),           // 28: google.protobuf.Duration
+	(*ServerStatus)(nil),                  // 29: toolcrib.catalog.v1.ServerStatus
+	(*Tool)(nil),                          // 30: toolcrib.catalog.v1.Tool
+	(*Progress)(nil),                      // 31: toolcrib.catalog.v1.Progress
+	(*Actor)(nil),                         // 32: toolcrib.catalog.v1.Actor
+	(*timestamppb.Timestamp)(nil),         // 33: google.protobuf.Timestamp
+	(*Event)(nil),                         // 34: toolcrib.catalog.v1.Event
+	(*Server)(nil),                        // 35: toolcrib.catalog.v1.Server
+	(*v1.Change)(nil),                     // 36: toolcrib.v1.Change
 }
 var file_toolcrib_catalog_v1_peer_service_proto_depIdxs = []int32{
-	21, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
-	22, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	23, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
-	25, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
-	26, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
-	27, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	22, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
+	23, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	24, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
+	28, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
+	29, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
+	30, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
 	4,  // 6: toolcrib.catalog.v1.StreamToolRequest.call:type_name -> toolcrib.catalog.v1.InvokeToolRequest
-	28, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
-	29, // 8: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	30, // 9: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
-	29, // 10: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	12, // 11: toolcrib.catalog.v1.DeleteServerRequest.apply:type_name -> toolcrib.catalog.v1.Apply
-	31, // 12: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
-	12, // 13: toolcrib.catalog.v1.ApplyServersRequest.apply:type_name -> toolcrib.catalog.v1.Apply
-	29, // 14: toolcrib.catalog.v1.ApplyServersRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	32, // 15: toolcrib.catalog.v1.ApplyServersRequest.servers:type_name -> toolcrib.catalog.v1.Server
-	24, // 16: toolcrib.catalog.v1.ApplyServersResponse.results:type_name -> toolcrib.catalog.v1.ApplyServersResponse.Result
-	32, // 17: toolcrib.catalog.v1.ExportServersResponse.server:type_name -> toolcrib.catalog.v1.Server
-	31, // 18: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
-	33, // 19: toolcrib.catalog.v1.ApplyServersResponse.Result.change:type_name -> toolcrib.v1.Change
-	0,  // 20: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
-	2,  // 21: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
-	4,  // 22: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
-	6,  // 23: toolcrib.catalog.v1.PeerService.StreamTool:input_type -> toolcrib.catalog.v1.StreamToolRequest
-	8,  // 24: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
-	10, // 25: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
-	13, // 26: toolcrib.catalog.v1.PeerService.ApplyServers:input_type -> toolcrib.catalog.v1.ApplyServersRequest
-	15, // 27: toolcrib.catalog.v1.PeerService.ExportServers:input_type -> toolcrib.catalog.v1.ExportServersRequest
-	17, // 28: toolcrib.catalog.v1.PeerService.GetLastEvent:input_type -> toolcrib.catalog.v1.GetLastEventRequest
-	19, // 29: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
-	1,  // 30: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
-	3,  // 31: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
-	5,  // 32: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
-	7,  // 33: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
-	9,  // 34: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
-	11, // 35: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
-	14, // 36: toolcrib.catalog.v1.PeerService.ApplyServers:output_type -> toolcrib.catalog.v1.ApplyServersResponse
-	16, // 37: toolcrib.catalog.v1.PeerService.ExportServers:output_type -> toolcrib.catalog.v1.ExportServersResponse
-	18, // 38: toolcrib.catalog.v1.PeerService.GetLastEvent:output_type -> toolcrib.catalog.v1.GetLastEventResponse
-	20, // 39: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
-	30, // [30:40] is the sub-list for method output_type
-	20, // [20:30] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	31, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
+	5,  // 8: toolcrib.catalog.v1.StreamToolResponse.result:type_name -> toolcrib.catalog.v1.InvokeToolResponse
+	32, // 9: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	33, // 10: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
+	32, // 11: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	12, // 12: toolcrib.catalog.v1.DeleteServerRequest.apply:type_name -> toolcrib.catalog.v1.Apply
+	34, // 13: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
+	12, // 14: toolcrib.catalog.v1.ApplyServersRequest.apply:type_name -> toolcrib.catalog.v1.Apply
+	32, // 15: toolcrib.catalog.v1.ApplyServersRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	35, // 16: toolcrib.catalog.v1.ApplyServersRequest.servers:type_name -> toolcrib.catalog.v1.Server
+	25, // 17: toolcrib.catalog.v1.ApplyServersRequest.declarations:type_name -> toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry
+	26, // 18: toolcrib.catalog.v1.Declaration.variables:type_name -> toolcrib.catalog.v1.Declaration.VariablesEntry
+	27, // 19: toolcrib.catalog.v1.ApplyServersResponse.results:type_name -> toolcrib.catalog.v1.ApplyServersResponse.Result
+	35, // 20: toolcrib.catalog.v1.ExportServersResponse.server:type_name -> toolcrib.catalog.v1.Server
+	34, // 21: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
+	14, // 22: toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry.value:type_name -> toolcrib.catalog.v1.Declaration
+	36, // 23: toolcrib.catalog.v1.ApplyServersResponse.Result.change:type_name -> toolcrib.v1.Change
+	0,  // 24: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
+	2,  // 25: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
+	4,  // 26: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
+	6,  // 27: toolcrib.catalog.v1.PeerService.StreamTool:input_type -> toolcrib.catalog.v1.StreamToolRequest
+	8,  // 28: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
+	10, // 29: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
+	13, // 30: toolcrib.catalog.v1.PeerService.ApplyServers:input_type -> toolcrib.catalog.v1.ApplyServersRequest
+	16, // 31: toolcrib.catalog.v1.PeerService.ExportServers:input_type -> toolcrib.catalog.v1.ExportServersRequest
+	18, // 32: toolcrib.catalog.v1.PeerService.GetLastEvent:input_type -> toolcrib.catalog.v1.GetLastEventRequest
+	20, // 33: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
+	1,  // 34: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
+	3,  // 35: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
+	5,  // 36: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
+	7,  // 37: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
+	9,  // 38: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
+	11, // 39: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
+	15, // 40: toolcrib.catalog.v1.PeerService.ApplyServers:output_type -> toolcrib.catalog.v1.ApplyServersResponse
+	17, // 41: toolcrib.catalog.v1.PeerService.ExportServers:output_type -> toolcrib.catalog.v1.ExportServersResponse
+	19, // 42: toolcrib.catalog.v1.PeerService.GetLastEvent:output_type -> toolcrib.catalog.v1.GetLastEventResponse
+	21, // 43: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
+	34, // [34:44] is the sub-list for method output_type
+	24, // [24:34] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_catalog_v1_peer_service_proto_init() }
@@ -1610,7 +1722,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_init() {
 	file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7].OneofWrappers = []any{
 		(*StreamToolResponse_Progress)(nil),
 		(*StreamToolResponse_LogJson)(nil),
-		(*StreamToolResponse_ResultJson)(nil),
+		(*StreamToolResponse_Result)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1618,7 +1730,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_catalog_v1_peer_service_proto_rawDesc), len(file_toolcrib_catalog_v1_peer_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

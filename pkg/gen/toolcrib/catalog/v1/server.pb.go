@@ -193,8 +193,8 @@ const (
 	// The server's own, if it has one.
 	CredentialMode_CREDENTIAL_MODE_SHARED CredentialMode = 1
 	// That of the user whom the call names. A call without one is
-	// NEEDS_AUTHORIZATION. The server's own credential and its Authorization
-	// header are never sent with a call; its other headers and its env are.
+	// NEEDS_AUTHORIZATION. The server's own credential and secrets are for listing
+	// only, apart from every_user_names. Its plain settings go with every call.
 	CredentialMode_CREDENTIAL_MODE_PER_USER CredentialMode = 2
 )
 
@@ -246,7 +246,8 @@ const (
 	// No attempt has finished yet.
 	HealthState_HEALTH_STATE_UNSPECIFIED HealthState = 0
 	HealthState_HEALTH_STATE_HEALTHY     HealthState = 1
-	// The last attempt failed. The tools from the last good one are kept.
+	// The last attempt to list failed, or several calls in a row did. The tools
+	// from the last good listing are kept.
 	HealthState_HEALTH_STATE_DEGRADED HealthState = 2
 	// As degraded, because the server wants a credential.
 	HealthState_HEALTH_STATE_NEEDS_AUTH HealthState = 3
@@ -393,7 +394,9 @@ func (Failure) EnumDescriptor() ([]byte, []int) {
 // Server is a registered MCP server.
 //
 // The values of headers, of env and of the URL's query are write-only. Reads
-// show "REDACTED" in their place, and "REDACTED" sent back means "keep".
+// show "REDACTED" in their place, and "REDACTED" sent back means "keep". A viewer
+// is also shown "REDACTED" for each of the args and for the URL's path. So is an
+// admin, for one that came from a config's variable, and for a URL's password.
 type Server struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Chosen by an admin, and the first part of each tool's ref.
@@ -426,6 +429,16 @@ type Server struct {
 	// Changes with every UpdateServer. If sent to UpdateServer, it must match.
 	Etag           string         `protobuf:"bytes,13,opt,name=etag,proto3" json:"etag,omitempty"`
 	CredentialMode CredentialMode `protobuf:"varint,20,opt,name=credential_mode,json=credentialMode,proto3,enum=toolcrib.catalog.v1.CredentialMode" json:"credential_mode,omitempty"`
+	// Values that are secrets although their names do not say so. A secret is masked
+	// in what the server says to a bot, and a user's own call does not carry it.
+	// Name a header, a variable of env or a query parameter, or write "args[N]"
+	// (from 0), "url.path" or "tls.client_key_pem".
+	SecretNames []string `protobuf:"bytes,22,rep,name=secret_names,json=secretNames,proto3" json:"secret_names,omitempty"`
+	// Values that are plain settings although their names suggest a secret.
+	PlainNames []string `protobuf:"bytes,23,rep,name=plain_names,json=plainNames,proto3" json:"plain_names,omitempty"`
+	// Secrets that every user's calls carry under CREDENTIAL_MODE_PER_USER, such as
+	// the key of a gateway in front of the server.
+	EveryUserNames []string `protobuf:"bytes,24,rep,name=every_user_names,json=everyUserNames,proto3" json:"every_user_names,omitempty"`
 	// Output only.
 	ToolCount int32 `protobuf:"varint,14,opt,name=tool_count,json=toolCount,proto3" json:"tool_count,omitempty"`
 	// Output only. The stored list is due for a refresh.
@@ -583,6 +596,27 @@ func (x *Server) GetCredentialMode() CredentialMode {
 	return CredentialMode_CREDENTIAL_MODE_UNSPECIFIED
 }
 
+func (x *Server) GetSecretNames() []string {
+	if x != nil {
+		return x.SecretNames
+	}
+	return nil
+}
+
+func (x *Server) GetPlainNames() []string {
+	if x != nil {
+		return x.PlainNames
+	}
+	return nil
+}
+
+func (x *Server) GetEveryUserNames() []string {
+	if x != nil {
+		return x.EveryUserNames
+	}
+	return nil
+}
+
 func (x *Server) GetToolCount() int32 {
 	if x != nil {
 		return x.ToolCount
@@ -651,7 +685,8 @@ func (*Server_Stdio) isServer_Endpoint() {}
 // HttpEndpoint is a server reached over HTTP.
 type HttpEndpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An http or https URL without userinfo. Query values are write-only.
+	// An http or https URL without userinfo. Query values are write-only, and only
+	// admins see the path.
 	Url       string    `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
 	Transport Transport `protobuf:"varint,2,opt,name=transport,proto3,enum=toolcrib.catalog.v1.Transport" json:"transport,omitempty"`
 	// Sent with every request. Values are write-only.
@@ -926,9 +961,10 @@ type StdioEndpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Must be one that the catalog was started with in --allow-command.
 	Command string `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	// Readable by every viewer: put secrets in env.
+	// Only admins see them. None may name a folder that holds toolcrib's own secrets.
 	Args []string `protobuf:"bytes,2,rep,name=args,proto3" json:"args,omitempty"`
-	// Added to a minimal environment. Values are write-only.
+	// Added to a minimal environment. Values are write-only. A variable that makes a
+	// program load other code, such as NODE_OPTIONS, needs the catalog's --allow-env.
 	Env map[string]string `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Unset, it is the catalog's own.
 	WorkingDir    string `protobuf:"bytes,4,opt,name=working_dir,json=workingDir,proto3" json:"working_dir,omitempty"`
@@ -994,7 +1030,8 @@ func (x *StdioEndpoint) GetWorkingDir() string {
 	return ""
 }
 
-// Health is the outcome of the last attempt to list a server's tools.
+// Health is the outcome of the last attempt to list a server's tools, or else of
+// its latest calls.
 type Health struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	State HealthState            `protobuf:"varint,1,opt,name=state,proto3,enum=toolcrib.catalog.v1.HealthState" json:"state,omitempty"`
@@ -1165,7 +1202,8 @@ var File_toolcrib_catalog_v1_server_proto protoreflect.FileDescriptor
 
 const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\n" +
-	" toolcrib/catalog/v1/server.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\t\n" +
+	" toolcrib/catalog/v1/server.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb9\n" +
+	"\n" +
 	"\x06Server\x12;\n" +
 	"\x02id\x18\x01 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$R\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12+\n" +
@@ -1182,7 +1220,11 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\bdisabled\x18\v \x01(\bR\bdisabled\x12P\n" +
 	"\rsession_scope\x18\f \x01(\x0e2!.toolcrib.catalog.v1.SessionScopeB\b\xbaH\x05\x82\x01\x02\x10\x01R\fsessionScope\x12\x12\n" +
 	"\x04etag\x18\r \x01(\tR\x04etag\x12V\n" +
-	"\x0fcredential_mode\x18\x14 \x01(\x0e2#.toolcrib.catalog.v1.CredentialModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x0ecredentialMode\x12\x1d\n" +
+	"\x0fcredential_mode\x18\x14 \x01(\x0e2#.toolcrib.catalog.v1.CredentialModeB\b\xbaH\x05\x82\x01\x02\x10\x01R\x0ecredentialMode\x125\n" +
+	"\fsecret_names\x18\x16 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05\x10\x01(\x80\x02R\vsecretNames\x123\n" +
+	"\vplain_names\x18\x17 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05\x10\x01(\x80\x02R\n" +
+	"plainNames\x12<\n" +
+	"\x10every_user_names\x18\x18 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05\x10\x01(\x80\x02R\x0eeveryUserNames\x12\x1d\n" +
 	"\n" +
 	"tool_count\x18\x0e \x01(\x05R\ttoolCount\x12\x14\n" +
 	"\x05stale\x18\x0f \x01(\bR\x05stale\x123\n" +

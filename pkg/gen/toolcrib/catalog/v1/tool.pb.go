@@ -21,16 +21,17 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Effect is what the server claims that a tool does. Nothing verifies it.
+// Effect is what a tool does. It is the server's own claim, which nothing
+// verifies, unless an admin has set it with SetToolEffect.
 type Effect int32
 
 const (
 	Effect_EFFECT_UNSPECIFIED Effect = 0
 	// Annotated readOnlyHint.
 	Effect_EFFECT_READ Effect = 1
-	// Neither hint is set to true.
+	// Annotated destructiveHint: false, and not readOnlyHint.
 	Effect_EFFECT_WRITE Effect = 2
-	// Annotated destructiveHint, and not readOnlyHint.
+	// Any other tool. This is MCP's default.
 	Effect_EFFECT_DESTRUCTIVE Effect = 3
 )
 

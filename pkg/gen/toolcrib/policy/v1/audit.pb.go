@@ -56,7 +56,8 @@ type AuditEvent struct {
 	Outcome string `protobuf:"bytes,17,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	// The definition that was called or approved.
 	ToolDigest string `protobuf:"bytes,18,opt,name=tool_digest,json=toolDigest,proto3" json:"tool_digest,omitempty"`
-	// "sha256:" and the hash of the JSON as sent.
+	// Stands for the JSON as sent. It is keyed, so equal arguments have equal digests
+	// and nobody can test a guess against one. So is result_digest.
 	ArgumentsDigest string `protobuf:"bytes,19,opt,name=arguments_digest,json=argumentsDigest,proto3" json:"arguments_digest,omitempty"`
 	ArgumentsSize   int32  `protobuf:"varint,20,opt,name=arguments_size,json=argumentsSize,proto3" json:"arguments_size,omitempty"`
 	// Only if policy runs with --audit-arguments. Cut at 1 MiB.
@@ -77,8 +78,10 @@ type AuditEvent struct {
 	Changed []string `protobuf:"bytes,31,rep,name=changed,proto3" json:"changed,omitempty"`
 	// On server.removed: how many credentials went with the server.
 	CredentialCount int32 `protobuf:"varint,32,opt,name=credential_count,json=credentialCount,proto3" json:"credential_count,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// On call.finished: one of the server's secrets was masked in what it said.
+	SecretsMasked bool `protobuf:"varint,33,opt,name=secrets_masked,json=secretsMasked,proto3" json:"secrets_masked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditEvent) Reset() {
@@ -335,6 +338,13 @@ func (x *AuditEvent) GetCredentialCount() int32 {
 	return 0
 }
 
+func (x *AuditEvent) GetSecretsMasked() bool {
+	if x != nil {
+		return x.SecretsMasked
+	}
+	return false
+}
+
 type ListAuditEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Filters, each an exact match. They also find what has since been deleted.
@@ -523,7 +533,7 @@ var File_toolcrib_policy_v1_audit_proto protoreflect.FileDescriptor
 
 const file_toolcrib_policy_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x1etoolcrib/policy/v1/audit.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1etoolcrib/policy/v1/grant.proto\"\xa1\b\n" +
+	"\x1etoolcrib/policy/v1/audit.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1etoolcrib/policy/v1/grant.proto\"\xc8\b\n" +
 	"\n" +
 	"AuditEvent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
@@ -564,7 +574,8 @@ const file_toolcrib_policy_v1_audit_proto_rawDesc = "" +
 	"\x05added\x18\x1d \x03(\tR\x05added\x12\x18\n" +
 	"\aremoved\x18\x1e \x03(\tR\aremoved\x12\x18\n" +
 	"\achanged\x18\x1f \x03(\tR\achanged\x12)\n" +
-	"\x10credential_count\x18  \x01(\x05R\x0fcredentialCount\"\xc8\x03\n" +
+	"\x10credential_count\x18  \x01(\x05R\x0fcredentialCount\x12%\n" +
+	"\x0esecrets_masked\x18! \x01(\bR\rsecretsMasked\"\xc8\x03\n" +
 	"\x16ListAuditEventsRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12%\n" +
 	"\tserver_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\bserverId\x12\x1c\n" +

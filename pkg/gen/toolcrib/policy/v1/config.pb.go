@@ -30,14 +30,16 @@ type ApplyConfigRequest struct {
 	// toolcrib's own YAML or JSON, or an MCP client's config file. The format is
 	// told from the content.
 	Document string `protobuf:"bytes,2,opt,name=document,proto3" json:"document,omitempty"`
-	// Values for the document's ${VARIABLES}. The service's environment is never read.
+	// Values for the document's ${VARIABLES}. One that is empty counts as missing.
+	// The service's environment is never read.
 	Variables map[string]string `protobuf:"bytes,3,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Orders a source's applies, such as a commit count. An older one, or the
 	// same one with other content, is STALE_CONFIG. Unset, the next is taken.
 	Generation int64 `protobuf:"varint,4,opt,name=generation,proto3" json:"generation,omitempty"`
 	// Work out the changes, and make none.
 	DryRun bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// Remove what the source created and the document no longer has.
+	// Remove what the source created and the document no longer has. The source's
+	// grants to a bot or profile that the document declares are replaced without it.
 	Prune bool `protobuf:"varint,6,opt,name=prune,proto3" json:"prune,omitempty"`
 	// Overrule hand edits, revokes and removals of what the source created. It
 	// never lifts a quarantine, or a block or suspension that was set by hand.

@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -21,11 +22,95 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ResumeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeRequest) Reset() {
+	*x = ResumeRequest{}
+	mi := &file_toolcrib_policy_v1_policy_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeRequest) ProtoMessage() {}
+
+func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_policy_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
+func (*ResumeRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_policy_service_proto_rawDescGZIP(), []int{0}
+}
+
+type ResumeResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if policy was not paused.
+	Resumed       bool `protobuf:"varint,1,opt,name=resumed,proto3" json:"resumed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeResponse) Reset() {
+	*x = ResumeResponse{}
+	mi := &file_toolcrib_policy_v1_policy_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeResponse) ProtoMessage() {}
+
+func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_policy_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
+func (*ResumeResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_policy_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ResumeResponse) GetResumed() bool {
+	if x != nil {
+		return x.Resumed
+	}
+	return false
+}
+
 var File_toolcrib_policy_v1_policy_service_proto protoreflect.FileDescriptor
 
 const file_toolcrib_policy_v1_policy_service_proto_rawDesc = "" +
 	"\n" +
-	"'toolcrib/policy/v1/policy_service.proto\x12\x12toolcrib.policy.v1\x1a\x1etoolcrib/policy/v1/audit.proto\x1a\x1ctoolcrib/policy/v1/bot.proto\x1a\x1ftoolcrib/policy/v1/config.proto\x1a\x1etoolcrib/policy/v1/grant.proto\x1a toolcrib/policy/v1/profile.proto\x1a&toolcrib/policy/v1/server_policy.proto\x1a\x18toolcrib/v1/access.proto2\xbf\x19\n" +
+	"'toolcrib/policy/v1/policy_service.proto\x12\x12toolcrib.policy.v1\x1a\x1etoolcrib/policy/v1/audit.proto\x1a\x1ctoolcrib/policy/v1/bot.proto\x1a\x1ftoolcrib/policy/v1/config.proto\x1a\x1etoolcrib/policy/v1/grant.proto\x1a toolcrib/policy/v1/profile.proto\x1a&toolcrib/policy/v1/server_policy.proto\x1a\x18toolcrib/v1/access.proto\"\x0f\n" +
+	"\rResumeRequest\"*\n" +
+	"\x0eResumeResponse\x12\x18\n" +
+	"\aresumed\x18\x01 \x01(\bR\aresumed2\x88\x1b\n" +
 	"\rPolicyService\x12a\n" +
 	"\tCreateBot\x12$.toolcrib.policy.v1.CreateBotRequest\x1a%.toolcrib.policy.v1.CreateBotResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x01\x12\\\n" +
@@ -83,6 +168,10 @@ const file_toolcrib_policy_v1_policy_service_proto_rawDesc = "" +
 	"\tBlockTool\x12$.toolcrib.policy.v1.BlockToolRequest\x1a%.toolcrib.policy.v1.BlockToolResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x01\x12g\n" +
 	"\vUnblockTool\x12&.toolcrib.policy.v1.UnblockToolRequest\x1a'.toolcrib.policy.v1.UnblockToolResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x01\x12m\n" +
+	"\rSetToolEffect\x12(.toolcrib.policy.v1.SetToolEffectRequest\x1a).toolcrib.policy.v1.SetToolEffectResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x01\x12X\n" +
+	"\x06Resume\x12!.toolcrib.policy.v1.ResumeRequest\x1a\".toolcrib.policy.v1.ResumeResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x01\x12w\n" +
 	"\x0fListAuditEvents\x12*.toolcrib.policy.v1.ListAuditEventsRequest\x1a+.toolcrib.policy.v1.ListAuditEventsResponse\"\v\xb2\xe1\x18\x04\n" +
 	"\x02\x01\x02\x90\x02\x01\x12g\n" +
@@ -91,131 +180,152 @@ const file_toolcrib_policy_v1_policy_service_proto_rawDesc = "" +
 	"\fExportConfig\x12'.toolcrib.policy.v1.ExportConfigRequest\x1a(.toolcrib.policy.v1.ExportConfigResponse\"\v\xb2\xe1\x18\x04\n" +
 	"\x02\x01\x02\x90\x02\x01BBZ@github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1;policyv1b\x06proto3"
 
+var (
+	file_toolcrib_policy_v1_policy_service_proto_rawDescOnce sync.Once
+	file_toolcrib_policy_v1_policy_service_proto_rawDescData []byte
+)
+
+func file_toolcrib_policy_v1_policy_service_proto_rawDescGZIP() []byte {
+	file_toolcrib_policy_v1_policy_service_proto_rawDescOnce.Do(func() {
+		file_toolcrib_policy_v1_policy_service_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_toolcrib_policy_v1_policy_service_proto_rawDesc), len(file_toolcrib_policy_v1_policy_service_proto_rawDesc)))
+	})
+	return file_toolcrib_policy_v1_policy_service_proto_rawDescData
+}
+
+var file_toolcrib_policy_v1_policy_service_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_toolcrib_policy_v1_policy_service_proto_goTypes = []any{
-	(*CreateBotRequest)(nil),          // 0: toolcrib.policy.v1.CreateBotRequest
-	(*GetBotRequest)(nil),             // 1: toolcrib.policy.v1.GetBotRequest
-	(*ListBotsRequest)(nil),           // 2: toolcrib.policy.v1.ListBotsRequest
-	(*UpdateBotRequest)(nil),          // 3: toolcrib.policy.v1.UpdateBotRequest
-	(*DeleteBotRequest)(nil),          // 4: toolcrib.policy.v1.DeleteBotRequest
-	(*CreateBotTokenRequest)(nil),     // 5: toolcrib.policy.v1.CreateBotTokenRequest
-	(*ListBotTokensRequest)(nil),      // 6: toolcrib.policy.v1.ListBotTokensRequest
-	(*RevokeBotTokenRequest)(nil),     // 7: toolcrib.policy.v1.RevokeBotTokenRequest
-	(*CreateProfileRequest)(nil),      // 8: toolcrib.policy.v1.CreateProfileRequest
-	(*GetProfileRequest)(nil),         // 9: toolcrib.policy.v1.GetProfileRequest
-	(*ListProfilesRequest)(nil),       // 10: toolcrib.policy.v1.ListProfilesRequest
-	(*UpdateProfileRequest)(nil),      // 11: toolcrib.policy.v1.UpdateProfileRequest
-	(*DeleteProfileRequest)(nil),      // 12: toolcrib.policy.v1.DeleteProfileRequest
-	(*CreateGrantRequest)(nil),        // 13: toolcrib.policy.v1.CreateGrantRequest
-	(*BatchCreateGrantsRequest)(nil),  // 14: toolcrib.policy.v1.BatchCreateGrantsRequest
-	(*RevokeGrantRequest)(nil),        // 15: toolcrib.policy.v1.RevokeGrantRequest
-	(*BatchRevokeGrantsRequest)(nil),  // 16: toolcrib.policy.v1.BatchRevokeGrantsRequest
-	(*ListGrantsRequest)(nil),         // 17: toolcrib.policy.v1.ListGrantsRequest
-	(*ListAccessRequest)(nil),         // 18: toolcrib.policy.v1.ListAccessRequest
-	(*RemoveServerRequest)(nil),       // 19: toolcrib.policy.v1.RemoveServerRequest
-	(*GetServerPolicyRequest)(nil),    // 20: toolcrib.policy.v1.GetServerPolicyRequest
-	(*SetTrustRequest)(nil),           // 21: toolcrib.policy.v1.SetTrustRequest
-	(*SetQuarantineRequest)(nil),      // 22: toolcrib.policy.v1.SetQuarantineRequest
-	(*ListReviewsRequest)(nil),        // 23: toolcrib.policy.v1.ListReviewsRequest
-	(*ApproveToolsRequest)(nil),       // 24: toolcrib.policy.v1.ApproveToolsRequest
-	(*BlockToolRequest)(nil),          // 25: toolcrib.policy.v1.BlockToolRequest
-	(*UnblockToolRequest)(nil),        // 26: toolcrib.policy.v1.UnblockToolRequest
-	(*ListAuditEventsRequest)(nil),    // 27: toolcrib.policy.v1.ListAuditEventsRequest
-	(*ApplyConfigRequest)(nil),        // 28: toolcrib.policy.v1.ApplyConfigRequest
-	(*ExportConfigRequest)(nil),       // 29: toolcrib.policy.v1.ExportConfigRequest
-	(*CreateBotResponse)(nil),         // 30: toolcrib.policy.v1.CreateBotResponse
-	(*GetBotResponse)(nil),            // 31: toolcrib.policy.v1.GetBotResponse
-	(*ListBotsResponse)(nil),          // 32: toolcrib.policy.v1.ListBotsResponse
-	(*UpdateBotResponse)(nil),         // 33: toolcrib.policy.v1.UpdateBotResponse
-	(*DeleteBotResponse)(nil),         // 34: toolcrib.policy.v1.DeleteBotResponse
-	(*CreateBotTokenResponse)(nil),    // 35: toolcrib.policy.v1.CreateBotTokenResponse
-	(*ListBotTokensResponse)(nil),     // 36: toolcrib.policy.v1.ListBotTokensResponse
-	(*RevokeBotTokenResponse)(nil),    // 37: toolcrib.policy.v1.RevokeBotTokenResponse
-	(*CreateProfileResponse)(nil),     // 38: toolcrib.policy.v1.CreateProfileResponse
-	(*GetProfileResponse)(nil),        // 39: toolcrib.policy.v1.GetProfileResponse
-	(*ListProfilesResponse)(nil),      // 40: toolcrib.policy.v1.ListProfilesResponse
-	(*UpdateProfileResponse)(nil),     // 41: toolcrib.policy.v1.UpdateProfileResponse
-	(*DeleteProfileResponse)(nil),     // 42: toolcrib.policy.v1.DeleteProfileResponse
-	(*CreateGrantResponse)(nil),       // 43: toolcrib.policy.v1.CreateGrantResponse
-	(*BatchCreateGrantsResponse)(nil), // 44: toolcrib.policy.v1.BatchCreateGrantsResponse
-	(*RevokeGrantResponse)(nil),       // 45: toolcrib.policy.v1.RevokeGrantResponse
-	(*BatchRevokeGrantsResponse)(nil), // 46: toolcrib.policy.v1.BatchRevokeGrantsResponse
-	(*ListGrantsResponse)(nil),        // 47: toolcrib.policy.v1.ListGrantsResponse
-	(*ListAccessResponse)(nil),        // 48: toolcrib.policy.v1.ListAccessResponse
-	(*RemoveServerResponse)(nil),      // 49: toolcrib.policy.v1.RemoveServerResponse
-	(*GetServerPolicyResponse)(nil),   // 50: toolcrib.policy.v1.GetServerPolicyResponse
-	(*SetTrustResponse)(nil),          // 51: toolcrib.policy.v1.SetTrustResponse
-	(*SetQuarantineResponse)(nil),     // 52: toolcrib.policy.v1.SetQuarantineResponse
-	(*ListReviewsResponse)(nil),       // 53: toolcrib.policy.v1.ListReviewsResponse
-	(*ApproveToolsResponse)(nil),      // 54: toolcrib.policy.v1.ApproveToolsResponse
-	(*BlockToolResponse)(nil),         // 55: toolcrib.policy.v1.BlockToolResponse
-	(*UnblockToolResponse)(nil),       // 56: toolcrib.policy.v1.UnblockToolResponse
-	(*ListAuditEventsResponse)(nil),   // 57: toolcrib.policy.v1.ListAuditEventsResponse
-	(*ApplyConfigResponse)(nil),       // 58: toolcrib.policy.v1.ApplyConfigResponse
-	(*ExportConfigResponse)(nil),      // 59: toolcrib.policy.v1.ExportConfigResponse
+	(*ResumeRequest)(nil),             // 0: toolcrib.policy.v1.ResumeRequest
+	(*ResumeResponse)(nil),            // 1: toolcrib.policy.v1.ResumeResponse
+	(*CreateBotRequest)(nil),          // 2: toolcrib.policy.v1.CreateBotRequest
+	(*GetBotRequest)(nil),             // 3: toolcrib.policy.v1.GetBotRequest
+	(*ListBotsRequest)(nil),           // 4: toolcrib.policy.v1.ListBotsRequest
+	(*UpdateBotRequest)(nil),          // 5: toolcrib.policy.v1.UpdateBotRequest
+	(*DeleteBotRequest)(nil),          // 6: toolcrib.policy.v1.DeleteBotRequest
+	(*CreateBotTokenRequest)(nil),     // 7: toolcrib.policy.v1.CreateBotTokenRequest
+	(*ListBotTokensRequest)(nil),      // 8: toolcrib.policy.v1.ListBotTokensRequest
+	(*RevokeBotTokenRequest)(nil),     // 9: toolcrib.policy.v1.RevokeBotTokenRequest
+	(*CreateProfileRequest)(nil),      // 10: toolcrib.policy.v1.CreateProfileRequest
+	(*GetProfileRequest)(nil),         // 11: toolcrib.policy.v1.GetProfileRequest
+	(*ListProfilesRequest)(nil),       // 12: toolcrib.policy.v1.ListProfilesRequest
+	(*UpdateProfileRequest)(nil),      // 13: toolcrib.policy.v1.UpdateProfileRequest
+	(*DeleteProfileRequest)(nil),      // 14: toolcrib.policy.v1.DeleteProfileRequest
+	(*CreateGrantRequest)(nil),        // 15: toolcrib.policy.v1.CreateGrantRequest
+	(*BatchCreateGrantsRequest)(nil),  // 16: toolcrib.policy.v1.BatchCreateGrantsRequest
+	(*RevokeGrantRequest)(nil),        // 17: toolcrib.policy.v1.RevokeGrantRequest
+	(*BatchRevokeGrantsRequest)(nil),  // 18: toolcrib.policy.v1.BatchRevokeGrantsRequest
+	(*ListGrantsRequest)(nil),         // 19: toolcrib.policy.v1.ListGrantsRequest
+	(*ListAccessRequest)(nil),         // 20: toolcrib.policy.v1.ListAccessRequest
+	(*RemoveServerRequest)(nil),       // 21: toolcrib.policy.v1.RemoveServerRequest
+	(*GetServerPolicyRequest)(nil),    // 22: toolcrib.policy.v1.GetServerPolicyRequest
+	(*SetTrustRequest)(nil),           // 23: toolcrib.policy.v1.SetTrustRequest
+	(*SetQuarantineRequest)(nil),      // 24: toolcrib.policy.v1.SetQuarantineRequest
+	(*ListReviewsRequest)(nil),        // 25: toolcrib.policy.v1.ListReviewsRequest
+	(*ApproveToolsRequest)(nil),       // 26: toolcrib.policy.v1.ApproveToolsRequest
+	(*BlockToolRequest)(nil),          // 27: toolcrib.policy.v1.BlockToolRequest
+	(*UnblockToolRequest)(nil),        // 28: toolcrib.policy.v1.UnblockToolRequest
+	(*SetToolEffectRequest)(nil),      // 29: toolcrib.policy.v1.SetToolEffectRequest
+	(*ListAuditEventsRequest)(nil),    // 30: toolcrib.policy.v1.ListAuditEventsRequest
+	(*ApplyConfigRequest)(nil),        // 31: toolcrib.policy.v1.ApplyConfigRequest
+	(*ExportConfigRequest)(nil),       // 32: toolcrib.policy.v1.ExportConfigRequest
+	(*CreateBotResponse)(nil),         // 33: toolcrib.policy.v1.CreateBotResponse
+	(*GetBotResponse)(nil),            // 34: toolcrib.policy.v1.GetBotResponse
+	(*ListBotsResponse)(nil),          // 35: toolcrib.policy.v1.ListBotsResponse
+	(*UpdateBotResponse)(nil),         // 36: toolcrib.policy.v1.UpdateBotResponse
+	(*DeleteBotResponse)(nil),         // 37: toolcrib.policy.v1.DeleteBotResponse
+	(*CreateBotTokenResponse)(nil),    // 38: toolcrib.policy.v1.CreateBotTokenResponse
+	(*ListBotTokensResponse)(nil),     // 39: toolcrib.policy.v1.ListBotTokensResponse
+	(*RevokeBotTokenResponse)(nil),    // 40: toolcrib.policy.v1.RevokeBotTokenResponse
+	(*CreateProfileResponse)(nil),     // 41: toolcrib.policy.v1.CreateProfileResponse
+	(*GetProfileResponse)(nil),        // 42: toolcrib.policy.v1.GetProfileResponse
+	(*ListProfilesResponse)(nil),      // 43: toolcrib.policy.v1.ListProfilesResponse
+	(*UpdateProfileResponse)(nil),     // 44: toolcrib.policy.v1.UpdateProfileResponse
+	(*DeleteProfileResponse)(nil),     // 45: toolcrib.policy.v1.DeleteProfileResponse
+	(*CreateGrantResponse)(nil),       // 46: toolcrib.policy.v1.CreateGrantResponse
+	(*BatchCreateGrantsResponse)(nil), // 47: toolcrib.policy.v1.BatchCreateGrantsResponse
+	(*RevokeGrantResponse)(nil),       // 48: toolcrib.policy.v1.RevokeGrantResponse
+	(*BatchRevokeGrantsResponse)(nil), // 49: toolcrib.policy.v1.BatchRevokeGrantsResponse
+	(*ListGrantsResponse)(nil),        // 50: toolcrib.policy.v1.ListGrantsResponse
+	(*ListAccessResponse)(nil),        // 51: toolcrib.policy.v1.ListAccessResponse
+	(*RemoveServerResponse)(nil),      // 52: toolcrib.policy.v1.RemoveServerResponse
+	(*GetServerPolicyResponse)(nil),   // 53: toolcrib.policy.v1.GetServerPolicyResponse
+	(*SetTrustResponse)(nil),          // 54: toolcrib.policy.v1.SetTrustResponse
+	(*SetQuarantineResponse)(nil),     // 55: toolcrib.policy.v1.SetQuarantineResponse
+	(*ListReviewsResponse)(nil),       // 56: toolcrib.policy.v1.ListReviewsResponse
+	(*ApproveToolsResponse)(nil),      // 57: toolcrib.policy.v1.ApproveToolsResponse
+	(*BlockToolResponse)(nil),         // 58: toolcrib.policy.v1.BlockToolResponse
+	(*UnblockToolResponse)(nil),       // 59: toolcrib.policy.v1.UnblockToolResponse
+	(*SetToolEffectResponse)(nil),     // 60: toolcrib.policy.v1.SetToolEffectResponse
+	(*ListAuditEventsResponse)(nil),   // 61: toolcrib.policy.v1.ListAuditEventsResponse
+	(*ApplyConfigResponse)(nil),       // 62: toolcrib.policy.v1.ApplyConfigResponse
+	(*ExportConfigResponse)(nil),      // 63: toolcrib.policy.v1.ExportConfigResponse
 }
 var file_toolcrib_policy_v1_policy_service_proto_depIdxs = []int32{
-	0,  // 0: toolcrib.policy.v1.PolicyService.CreateBot:input_type -> toolcrib.policy.v1.CreateBotRequest
-	1,  // 1: toolcrib.policy.v1.PolicyService.GetBot:input_type -> toolcrib.policy.v1.GetBotRequest
-	2,  // 2: toolcrib.policy.v1.PolicyService.ListBots:input_type -> toolcrib.policy.v1.ListBotsRequest
-	3,  // 3: toolcrib.policy.v1.PolicyService.UpdateBot:input_type -> toolcrib.policy.v1.UpdateBotRequest
-	4,  // 4: toolcrib.policy.v1.PolicyService.DeleteBot:input_type -> toolcrib.policy.v1.DeleteBotRequest
-	5,  // 5: toolcrib.policy.v1.PolicyService.CreateBotToken:input_type -> toolcrib.policy.v1.CreateBotTokenRequest
-	6,  // 6: toolcrib.policy.v1.PolicyService.ListBotTokens:input_type -> toolcrib.policy.v1.ListBotTokensRequest
-	7,  // 7: toolcrib.policy.v1.PolicyService.RevokeBotToken:input_type -> toolcrib.policy.v1.RevokeBotTokenRequest
-	8,  // 8: toolcrib.policy.v1.PolicyService.CreateProfile:input_type -> toolcrib.policy.v1.CreateProfileRequest
-	9,  // 9: toolcrib.policy.v1.PolicyService.GetProfile:input_type -> toolcrib.policy.v1.GetProfileRequest
-	10, // 10: toolcrib.policy.v1.PolicyService.ListProfiles:input_type -> toolcrib.policy.v1.ListProfilesRequest
-	11, // 11: toolcrib.policy.v1.PolicyService.UpdateProfile:input_type -> toolcrib.policy.v1.UpdateProfileRequest
-	12, // 12: toolcrib.policy.v1.PolicyService.DeleteProfile:input_type -> toolcrib.policy.v1.DeleteProfileRequest
-	13, // 13: toolcrib.policy.v1.PolicyService.CreateGrant:input_type -> toolcrib.policy.v1.CreateGrantRequest
-	14, // 14: toolcrib.policy.v1.PolicyService.BatchCreateGrants:input_type -> toolcrib.policy.v1.BatchCreateGrantsRequest
-	15, // 15: toolcrib.policy.v1.PolicyService.RevokeGrant:input_type -> toolcrib.policy.v1.RevokeGrantRequest
-	16, // 16: toolcrib.policy.v1.PolicyService.BatchRevokeGrants:input_type -> toolcrib.policy.v1.BatchRevokeGrantsRequest
-	17, // 17: toolcrib.policy.v1.PolicyService.ListGrants:input_type -> toolcrib.policy.v1.ListGrantsRequest
-	18, // 18: toolcrib.policy.v1.PolicyService.ListAccess:input_type -> toolcrib.policy.v1.ListAccessRequest
-	19, // 19: toolcrib.policy.v1.PolicyService.RemoveServer:input_type -> toolcrib.policy.v1.RemoveServerRequest
-	20, // 20: toolcrib.policy.v1.PolicyService.GetServerPolicy:input_type -> toolcrib.policy.v1.GetServerPolicyRequest
-	21, // 21: toolcrib.policy.v1.PolicyService.SetTrust:input_type -> toolcrib.policy.v1.SetTrustRequest
-	22, // 22: toolcrib.policy.v1.PolicyService.SetQuarantine:input_type -> toolcrib.policy.v1.SetQuarantineRequest
-	23, // 23: toolcrib.policy.v1.PolicyService.ListReviews:input_type -> toolcrib.policy.v1.ListReviewsRequest
-	24, // 24: toolcrib.policy.v1.PolicyService.ApproveTools:input_type -> toolcrib.policy.v1.ApproveToolsRequest
-	25, // 25: toolcrib.policy.v1.PolicyService.BlockTool:input_type -> toolcrib.policy.v1.BlockToolRequest
-	26, // 26: toolcrib.policy.v1.PolicyService.UnblockTool:input_type -> toolcrib.policy.v1.UnblockToolRequest
-	27, // 27: toolcrib.policy.v1.PolicyService.ListAuditEvents:input_type -> toolcrib.policy.v1.ListAuditEventsRequest
-	28, // 28: toolcrib.policy.v1.PolicyService.ApplyConfig:input_type -> toolcrib.policy.v1.ApplyConfigRequest
-	29, // 29: toolcrib.policy.v1.PolicyService.ExportConfig:input_type -> toolcrib.policy.v1.ExportConfigRequest
-	30, // 30: toolcrib.policy.v1.PolicyService.CreateBot:output_type -> toolcrib.policy.v1.CreateBotResponse
-	31, // 31: toolcrib.policy.v1.PolicyService.GetBot:output_type -> toolcrib.policy.v1.GetBotResponse
-	32, // 32: toolcrib.policy.v1.PolicyService.ListBots:output_type -> toolcrib.policy.v1.ListBotsResponse
-	33, // 33: toolcrib.policy.v1.PolicyService.UpdateBot:output_type -> toolcrib.policy.v1.UpdateBotResponse
-	34, // 34: toolcrib.policy.v1.PolicyService.DeleteBot:output_type -> toolcrib.policy.v1.DeleteBotResponse
-	35, // 35: toolcrib.policy.v1.PolicyService.CreateBotToken:output_type -> toolcrib.policy.v1.CreateBotTokenResponse
-	36, // 36: toolcrib.policy.v1.PolicyService.ListBotTokens:output_type -> toolcrib.policy.v1.ListBotTokensResponse
-	37, // 37: toolcrib.policy.v1.PolicyService.RevokeBotToken:output_type -> toolcrib.policy.v1.RevokeBotTokenResponse
-	38, // 38: toolcrib.policy.v1.PolicyService.CreateProfile:output_type -> toolcrib.policy.v1.CreateProfileResponse
-	39, // 39: toolcrib.policy.v1.PolicyService.GetProfile:output_type -> toolcrib.policy.v1.GetProfileResponse
-	40, // 40: toolcrib.policy.v1.PolicyService.ListProfiles:output_type -> toolcrib.policy.v1.ListProfilesResponse
-	41, // 41: toolcrib.policy.v1.PolicyService.UpdateProfile:output_type -> toolcrib.policy.v1.UpdateProfileResponse
-	42, // 42: toolcrib.policy.v1.PolicyService.DeleteProfile:output_type -> toolcrib.policy.v1.DeleteProfileResponse
-	43, // 43: toolcrib.policy.v1.PolicyService.CreateGrant:output_type -> toolcrib.policy.v1.CreateGrantResponse
-	44, // 44: toolcrib.policy.v1.PolicyService.BatchCreateGrants:output_type -> toolcrib.policy.v1.BatchCreateGrantsResponse
-	45, // 45: toolcrib.policy.v1.PolicyService.RevokeGrant:output_type -> toolcrib.policy.v1.RevokeGrantResponse
-	46, // 46: toolcrib.policy.v1.PolicyService.BatchRevokeGrants:output_type -> toolcrib.policy.v1.BatchRevokeGrantsResponse
-	47, // 47: toolcrib.policy.v1.PolicyService.ListGrants:output_type -> toolcrib.policy.v1.ListGrantsResponse
-	48, // 48: toolcrib.policy.v1.PolicyService.ListAccess:output_type -> toolcrib.policy.v1.ListAccessResponse
-	49, // 49: toolcrib.policy.v1.PolicyService.RemoveServer:output_type -> toolcrib.policy.v1.RemoveServerResponse
-	50, // 50: toolcrib.policy.v1.PolicyService.GetServerPolicy:output_type -> toolcrib.policy.v1.GetServerPolicyResponse
-	51, // 51: toolcrib.policy.v1.PolicyService.SetTrust:output_type -> toolcrib.policy.v1.SetTrustResponse
-	52, // 52: toolcrib.policy.v1.PolicyService.SetQuarantine:output_type -> toolcrib.policy.v1.SetQuarantineResponse
-	53, // 53: toolcrib.policy.v1.PolicyService.ListReviews:output_type -> toolcrib.policy.v1.ListReviewsResponse
-	54, // 54: toolcrib.policy.v1.PolicyService.ApproveTools:output_type -> toolcrib.policy.v1.ApproveToolsResponse
-	55, // 55: toolcrib.policy.v1.PolicyService.BlockTool:output_type -> toolcrib.policy.v1.BlockToolResponse
-	56, // 56: toolcrib.policy.v1.PolicyService.UnblockTool:output_type -> toolcrib.policy.v1.UnblockToolResponse
-	57, // 57: toolcrib.policy.v1.PolicyService.ListAuditEvents:output_type -> toolcrib.policy.v1.ListAuditEventsResponse
-	58, // 58: toolcrib.policy.v1.PolicyService.ApplyConfig:output_type -> toolcrib.policy.v1.ApplyConfigResponse
-	59, // 59: toolcrib.policy.v1.PolicyService.ExportConfig:output_type -> toolcrib.policy.v1.ExportConfigResponse
-	30, // [30:60] is the sub-list for method output_type
-	0,  // [0:30] is the sub-list for method input_type
+	2,  // 0: toolcrib.policy.v1.PolicyService.CreateBot:input_type -> toolcrib.policy.v1.CreateBotRequest
+	3,  // 1: toolcrib.policy.v1.PolicyService.GetBot:input_type -> toolcrib.policy.v1.GetBotRequest
+	4,  // 2: toolcrib.policy.v1.PolicyService.ListBots:input_type -> toolcrib.policy.v1.ListBotsRequest
+	5,  // 3: toolcrib.policy.v1.PolicyService.UpdateBot:input_type -> toolcrib.policy.v1.UpdateBotRequest
+	6,  // 4: toolcrib.policy.v1.PolicyService.DeleteBot:input_type -> toolcrib.policy.v1.DeleteBotRequest
+	7,  // 5: toolcrib.policy.v1.PolicyService.CreateBotToken:input_type -> toolcrib.policy.v1.CreateBotTokenRequest
+	8,  // 6: toolcrib.policy.v1.PolicyService.ListBotTokens:input_type -> toolcrib.policy.v1.ListBotTokensRequest
+	9,  // 7: toolcrib.policy.v1.PolicyService.RevokeBotToken:input_type -> toolcrib.policy.v1.RevokeBotTokenRequest
+	10, // 8: toolcrib.policy.v1.PolicyService.CreateProfile:input_type -> toolcrib.policy.v1.CreateProfileRequest
+	11, // 9: toolcrib.policy.v1.PolicyService.GetProfile:input_type -> toolcrib.policy.v1.GetProfileRequest
+	12, // 10: toolcrib.policy.v1.PolicyService.ListProfiles:input_type -> toolcrib.policy.v1.ListProfilesRequest
+	13, // 11: toolcrib.policy.v1.PolicyService.UpdateProfile:input_type -> toolcrib.policy.v1.UpdateProfileRequest
+	14, // 12: toolcrib.policy.v1.PolicyService.DeleteProfile:input_type -> toolcrib.policy.v1.DeleteProfileRequest
+	15, // 13: toolcrib.policy.v1.PolicyService.CreateGrant:input_type -> toolcrib.policy.v1.CreateGrantRequest
+	16, // 14: toolcrib.policy.v1.PolicyService.BatchCreateGrants:input_type -> toolcrib.policy.v1.BatchCreateGrantsRequest
+	17, // 15: toolcrib.policy.v1.PolicyService.RevokeGrant:input_type -> toolcrib.policy.v1.RevokeGrantRequest
+	18, // 16: toolcrib.policy.v1.PolicyService.BatchRevokeGrants:input_type -> toolcrib.policy.v1.BatchRevokeGrantsRequest
+	19, // 17: toolcrib.policy.v1.PolicyService.ListGrants:input_type -> toolcrib.policy.v1.ListGrantsRequest
+	20, // 18: toolcrib.policy.v1.PolicyService.ListAccess:input_type -> toolcrib.policy.v1.ListAccessRequest
+	21, // 19: toolcrib.policy.v1.PolicyService.RemoveServer:input_type -> toolcrib.policy.v1.RemoveServerRequest
+	22, // 20: toolcrib.policy.v1.PolicyService.GetServerPolicy:input_type -> toolcrib.policy.v1.GetServerPolicyRequest
+	23, // 21: toolcrib.policy.v1.PolicyService.SetTrust:input_type -> toolcrib.policy.v1.SetTrustRequest
+	24, // 22: toolcrib.policy.v1.PolicyService.SetQuarantine:input_type -> toolcrib.policy.v1.SetQuarantineRequest
+	25, // 23: toolcrib.policy.v1.PolicyService.ListReviews:input_type -> toolcrib.policy.v1.ListReviewsRequest
+	26, // 24: toolcrib.policy.v1.PolicyService.ApproveTools:input_type -> toolcrib.policy.v1.ApproveToolsRequest
+	27, // 25: toolcrib.policy.v1.PolicyService.BlockTool:input_type -> toolcrib.policy.v1.BlockToolRequest
+	28, // 26: toolcrib.policy.v1.PolicyService.UnblockTool:input_type -> toolcrib.policy.v1.UnblockToolRequest
+	29, // 27: toolcrib.policy.v1.PolicyService.SetToolEffect:input_type -> toolcrib.policy.v1.SetToolEffectRequest
+	0,  // 28: toolcrib.policy.v1.PolicyService.Resume:input_type -> toolcrib.policy.v1.ResumeRequest
+	30, // 29: toolcrib.policy.v1.PolicyService.ListAuditEvents:input_type -> toolcrib.policy.v1.ListAuditEventsRequest
+	31, // 30: toolcrib.policy.v1.PolicyService.ApplyConfig:input_type -> toolcrib.policy.v1.ApplyConfigRequest
+	32, // 31: toolcrib.policy.v1.PolicyService.ExportConfig:input_type -> toolcrib.policy.v1.ExportConfigRequest
+	33, // 32: toolcrib.policy.v1.PolicyService.CreateBot:output_type -> toolcrib.policy.v1.CreateBotResponse
+	34, // 33: toolcrib.policy.v1.PolicyService.GetBot:output_type -> toolcrib.policy.v1.GetBotResponse
+	35, // 34: toolcrib.policy.v1.PolicyService.ListBots:output_type -> toolcrib.policy.v1.ListBotsResponse
+	36, // 35: toolcrib.policy.v1.PolicyService.UpdateBot:output_type -> toolcrib.policy.v1.UpdateBotResponse
+	37, // 36: toolcrib.policy.v1.PolicyService.DeleteBot:output_type -> toolcrib.policy.v1.DeleteBotResponse
+	38, // 37: toolcrib.policy.v1.PolicyService.CreateBotToken:output_type -> toolcrib.policy.v1.CreateBotTokenResponse
+	39, // 38: toolcrib.policy.v1.PolicyService.ListBotTokens:output_type -> toolcrib.policy.v1.ListBotTokensResponse
+	40, // 39: toolcrib.policy.v1.PolicyService.RevokeBotToken:output_type -> toolcrib.policy.v1.RevokeBotTokenResponse
+	41, // 40: toolcrib.policy.v1.PolicyService.CreateProfile:output_type -> toolcrib.policy.v1.CreateProfileResponse
+	42, // 41: toolcrib.policy.v1.PolicyService.GetProfile:output_type -> toolcrib.policy.v1.GetProfileResponse
+	43, // 42: toolcrib.policy.v1.PolicyService.ListProfiles:output_type -> toolcrib.policy.v1.ListProfilesResponse
+	44, // 43: toolcrib.policy.v1.PolicyService.UpdateProfile:output_type -> toolcrib.policy.v1.UpdateProfileResponse
+	45, // 44: toolcrib.policy.v1.PolicyService.DeleteProfile:output_type -> toolcrib.policy.v1.DeleteProfileResponse
+	46, // 45: toolcrib.policy.v1.PolicyService.CreateGrant:output_type -> toolcrib.policy.v1.CreateGrantResponse
+	47, // 46: toolcrib.policy.v1.PolicyService.BatchCreateGrants:output_type -> toolcrib.policy.v1.BatchCreateGrantsResponse
+	48, // 47: toolcrib.policy.v1.PolicyService.RevokeGrant:output_type -> toolcrib.policy.v1.RevokeGrantResponse
+	49, // 48: toolcrib.policy.v1.PolicyService.BatchRevokeGrants:output_type -> toolcrib.policy.v1.BatchRevokeGrantsResponse
+	50, // 49: toolcrib.policy.v1.PolicyService.ListGrants:output_type -> toolcrib.policy.v1.ListGrantsResponse
+	51, // 50: toolcrib.policy.v1.PolicyService.ListAccess:output_type -> toolcrib.policy.v1.ListAccessResponse
+	52, // 51: toolcrib.policy.v1.PolicyService.RemoveServer:output_type -> toolcrib.policy.v1.RemoveServerResponse
+	53, // 52: toolcrib.policy.v1.PolicyService.GetServerPolicy:output_type -> toolcrib.policy.v1.GetServerPolicyResponse
+	54, // 53: toolcrib.policy.v1.PolicyService.SetTrust:output_type -> toolcrib.policy.v1.SetTrustResponse
+	55, // 54: toolcrib.policy.v1.PolicyService.SetQuarantine:output_type -> toolcrib.policy.v1.SetQuarantineResponse
+	56, // 55: toolcrib.policy.v1.PolicyService.ListReviews:output_type -> toolcrib.policy.v1.ListReviewsResponse
+	57, // 56: toolcrib.policy.v1.PolicyService.ApproveTools:output_type -> toolcrib.policy.v1.ApproveToolsResponse
+	58, // 57: toolcrib.policy.v1.PolicyService.BlockTool:output_type -> toolcrib.policy.v1.BlockToolResponse
+	59, // 58: toolcrib.policy.v1.PolicyService.UnblockTool:output_type -> toolcrib.policy.v1.UnblockToolResponse
+	60, // 59: toolcrib.policy.v1.PolicyService.SetToolEffect:output_type -> toolcrib.policy.v1.SetToolEffectResponse
+	1,  // 60: toolcrib.policy.v1.PolicyService.Resume:output_type -> toolcrib.policy.v1.ResumeResponse
+	61, // 61: toolcrib.policy.v1.PolicyService.ListAuditEvents:output_type -> toolcrib.policy.v1.ListAuditEventsResponse
+	62, // 62: toolcrib.policy.v1.PolicyService.ApplyConfig:output_type -> toolcrib.policy.v1.ApplyConfigResponse
+	63, // 63: toolcrib.policy.v1.PolicyService.ExportConfig:output_type -> toolcrib.policy.v1.ExportConfigResponse
+	32, // [32:64] is the sub-list for method output_type
+	0,  // [0:32] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -238,12 +348,13 @@ func file_toolcrib_policy_v1_policy_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_policy_v1_policy_service_proto_rawDesc), len(file_toolcrib_policy_v1_policy_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_toolcrib_policy_v1_policy_service_proto_goTypes,
 		DependencyIndexes: file_toolcrib_policy_v1_policy_service_proto_depIdxs,
+		MessageInfos:      file_toolcrib_policy_v1_policy_service_proto_msgTypes,
 	}.Build()
 	File_toolcrib_policy_v1_policy_service_proto = out.File
 	file_toolcrib_policy_v1_policy_service_proto_goTypes = nil

@@ -46,6 +46,8 @@ const (
 	PolicyService_ApproveTools_FullMethodName      = "/toolcrib.policy.v1.PolicyService/ApproveTools"
 	PolicyService_BlockTool_FullMethodName         = "/toolcrib.policy.v1.PolicyService/BlockTool"
 	PolicyService_UnblockTool_FullMethodName       = "/toolcrib.policy.v1.PolicyService/UnblockTool"
+	PolicyService_SetToolEffect_FullMethodName     = "/toolcrib.policy.v1.PolicyService/SetToolEffect"
+	PolicyService_Resume_FullMethodName            = "/toolcrib.policy.v1.PolicyService/Resume"
 	PolicyService_ListAuditEvents_FullMethodName   = "/toolcrib.policy.v1.PolicyService/ListAuditEvents"
 	PolicyService_ApplyConfig_FullMethodName       = "/toolcrib.policy.v1.PolicyService/ApplyConfig"
 	PolicyService_ExportConfig_FullMethodName      = "/toolcrib.policy.v1.PolicyService/ExportConfig"
@@ -118,11 +120,17 @@ type PolicyServiceClient interface {
 	// Approves all of the definitions or none. A digest that is no longer the
 	// tool's is DIGEST_MISMATCH. An approval outlives the tool's absence.
 	ApproveTools(ctx context.Context, in *ApproveToolsRequest, opts ...grpc.CallOption) (*ApproveToolsResponse, error)
-	// Withholds a tool from every bot. It works with the catalog down, and
+	// Withholds tools from every bot. It works with the catalog down, and
 	// outlives the tool's absence.
 	BlockTool(ctx context.Context, in *BlockToolRequest, opts ...grpc.CallOption) (*BlockToolResponse, error)
 	// Lifts a block.
 	UnblockTool(ctx context.Context, in *UnblockToolRequest, opts ...grpc.CallOption) (*UnblockToolResponse, error)
+	// Sets a tool's effect over the server's own claim, for conditions and for bots'
+	// lists. It outlives changes to the tool, and its absence.
+	SetToolEffect(ctx context.Context, in *SetToolEffectRequest, opts ...grpc.CallOption) (*SetToolEffectResponse, error)
+	// Serves everyone again after policy's database was restored from a backup. Until
+	// then only admins are served, so that they can redo what narrowed access since.
+	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error)
 	// Searches the audit trail. Changes made at the catalog reach it within a
 	// second or so.
 	ListAuditEvents(ctx context.Context, in *ListAuditEventsRequest, opts ...grpc.CallOption) (*ListAuditEventsResponse, error)
@@ -413,6 +421,26 @@ func (c *policyServiceClient) UnblockTool(ctx context.Context, in *UnblockToolRe
 	return out, nil
 }
 
+func (c *policyServiceClient) SetToolEffect(ctx context.Context, in *SetToolEffectRequest, opts ...grpc.CallOption) (*SetToolEffectResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetToolEffectResponse)
+	err := c.cc.Invoke(ctx, PolicyService_SetToolEffect_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *policyServiceClient) Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*ResumeResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ResumeResponse)
+	err := c.cc.Invoke(ctx, PolicyService_Resume_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *policyServiceClient) ListAuditEvents(ctx context.Context, in *ListAuditEventsRequest, opts ...grpc.CallOption) (*ListAuditEventsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListAuditEventsResponse)
@@ -510,11 +538,17 @@ type PolicyServiceServer interface {
 	// Approves all of the definitions or none. A digest that is no longer the
 	// tool's is DIGEST_MISMATCH. An approval outlives the tool's absence.
 	ApproveTools(context.Context, *ApproveToolsRequest) (*ApproveToolsResponse, error)
-	// Withholds a tool from every bot. It works with the catalog down, and
+	// Withholds tools from every bot. It works with the catalog down, and
 	// outlives the tool's absence.
 	BlockTool(context.Context, *BlockToolRequest) (*BlockToolResponse, error)
 	// Lifts a block.
 	UnblockTool(context.Context, *UnblockToolRequest) (*UnblockToolResponse, error)
+	// Sets a tool's effect over the server's own claim, for conditions and for bots'
+	// lists. It outlives changes to the tool, and its absence.
+	SetToolEffect(context.Context, *SetToolEffectRequest) (*SetToolEffectResponse, error)
+	// Serves everyone again after policy's database was restored from a backup. Until
+	// then only admins are served, so that they can redo what narrowed access since.
+	Resume(context.Context, *ResumeRequest) (*ResumeResponse, error)
 	// Searches the audit trail. Changes made at the catalog reach it within a
 	// second or so.
 	ListAuditEvents(context.Context, *ListAuditEventsRequest) (*ListAuditEventsResponse, error)
@@ -615,6 +649,12 @@ func (UnimplementedPolicyServiceServer) BlockTool(context.Context, *BlockToolReq
 }
 func (UnimplementedPolicyServiceServer) UnblockTool(context.Context, *UnblockToolRequest) (*UnblockToolResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method UnblockTool not implemented")
+}
+func (UnimplementedPolicyServiceServer) SetToolEffect(context.Context, *SetToolEffectRequest) (*SetToolEffectResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetToolEffect not implemented")
+}
+func (UnimplementedPolicyServiceServer) Resume(context.Context, *ResumeRequest) (*ResumeResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Resume not implemented")
 }
 func (UnimplementedPolicyServiceServer) ListAuditEvents(context.Context, *ListAuditEventsRequest) (*ListAuditEventsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListAuditEvents not implemented")
@@ -1132,6 +1172,42 @@ func _PolicyService_UnblockTool_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PolicyService_SetToolEffect_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetToolEffectRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).SetToolEffect(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_SetToolEffect_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).SetToolEffect(ctx, req.(*SetToolEffectRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _PolicyService_Resume_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PolicyServiceServer).Resume(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PolicyService_Resume_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PolicyServiceServer).Resume(ctx, req.(*ResumeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PolicyService_ListAuditEvents_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListAuditEventsRequest)
 	if err := dec(in); err != nil {
@@ -1300,6 +1376,14 @@ var PolicyService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "UnblockTool",
 			Handler:    _PolicyService_UnblockTool_Handler,
+		},
+		{
+			MethodName: "SetToolEffect",
+			Handler:    _PolicyService_SetToolEffect_Handler,
+		},
+		{
+			MethodName: "Resume",
+			Handler:    _PolicyService_Resume_Handler,
 		},
 		{
 			MethodName: "ListAuditEvents",

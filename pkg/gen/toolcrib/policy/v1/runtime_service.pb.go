@@ -366,7 +366,8 @@ type CallToolRequest struct {
 	// If set, a tool with any other digest is DIGEST_MISMATCH.
 	ExpectedDigest string `protobuf:"bytes,7,opt,name=expected_digest,json=expectedDigest,proto3" json:"expected_digest,omitempty"`
 	// The longest result_json to return. A response holds the text as well, so
-	// allow for twice this. Unset, it is whatever fits a 4 MiB response.
+	// allow for twice this. A longer result is truncated. Unset, a result that does
+	// not fit a 4 MiB response is RESULT_TOO_LARGE.
 	MaxResultBytes int32 `protobuf:"varint,8,opt,name=max_result_bytes,json=maxResultBytes,proto3" json:"max_result_bytes,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
@@ -460,18 +461,23 @@ func (x *CallToolRequest) GetMaxResultBytes() int32 {
 
 type CallToolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The MCP result as the server sent it. A JSON-RPC error is wrapped as a
-	// result with isError, and kept under _meta."toolcrib/error".
+	// The MCP result as the server sent it, less the server's own secrets. A JSON-RPC
+	// error is wrapped as a result with isError, and kept under _meta."toolcrib/error".
 	ResultJson string `protobuf:"bytes,1,opt,name=result_json,json=resultJson,proto3" json:"result_json,omitempty"`
 	// The result's text items, joined by newlines.
 	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
 	// The tool reported an error, which text describes.
 	IsError bool `protobuf:"varint,3,opt,name=is_error,json=isError,proto3" json:"is_error,omitempty"`
-	// The tool ran, but its result was past max_result_bytes: text is cut to
-	// fit and result_json is empty.
+	// The tool ran, but its result was past max_result_bytes: result_json is empty,
+	// and text is cut to fit and ends by saying so.
 	Truncated bool `protobuf:"varint,4,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// Finds the call on the audit trail.
-	CallId        string `protobuf:"bytes,5,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	CallId string `protobuf:"bytes,5,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// One of the server's secrets was replaced with "REDACTED".
+	SecretsMasked bool `protobuf:"varint,6,opt,name=secrets_masked,json=secretsMasked,proto3" json:"secrets_masked,omitempty"`
+	// The bot's session with the server had ended, and the call ran in a new one.
+	// The server no longer has any state from the bot's earlier calls.
+	NewSession    bool `protobuf:"varint,7,opt,name=new_session,json=newSession,proto3" json:"new_session,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -539,6 +545,20 @@ func (x *CallToolResponse) GetCallId() string {
 		return x.CallId
 	}
 	return ""
+}
+
+func (x *CallToolResponse) GetSecretsMasked() bool {
+	if x != nil {
+		return x.SecretsMasked
+	}
+	return false
+}
+
+func (x *CallToolResponse) GetNewSession() bool {
+	if x != nil {
+		return x.NewSession
+	}
+	return false
 }
 
 // StreamCallRequest has the fields of CallToolRequest.
@@ -1046,8 +1066,8 @@ func (x *StartAuthorizationRequest) GetServerId() string {
 
 type StartAuthorizationResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Whoever signs in there becomes this user's credential, so show it to that
-	// user alone. It works once.
+	// Its page names the user and asks before the sign-in. Whoever agrees and signs
+	// in becomes this user's credential. It works once.
 	AuthorizationUrl string                 `protobuf:"bytes,1,opt,name=authorization_url,json=authorizationUrl,proto3" json:"authorization_url,omitempty"`
 	ExpireTime       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -1140,14 +1160,17 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\x0fexpected_digest\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x0eexpectedDigest\x121\n" +
 	"\x10max_result_bytes\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x0emaxResultBytes: \xbaH\x1d\"\x1b\n" +
 	"\targuments\n" +
-	"\x0earguments_json\"\x99\x01\n" +
+	"\x0earguments_json\"\xe1\x01\n" +
 	"\x10CallToolResponse\x12\x1f\n" +
 	"\vresult_json\x18\x01 \x01(\tR\n" +
 	"resultJson\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x19\n" +
 	"\bis_error\x18\x03 \x01(\bR\aisError\x12\x1c\n" +
 	"\ttruncated\x18\x04 \x01(\bR\ttruncated\x12\x17\n" +
-	"\acall_id\x18\x05 \x01(\tR\x06callId\"\x87\x03\n" +
+	"\acall_id\x18\x05 \x01(\tR\x06callId\x12%\n" +
+	"\x0esecrets_masked\x18\x06 \x01(\bR\rsecretsMasked\x12\x1f\n" +
+	"\vnew_session\x18\a \x01(\bR\n" +
+	"newSession\"\x87\x03\n" +
 	"\x11StreamCallRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12!\n" +
 	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\x12\x1f\n" +

@@ -8,6 +8,7 @@ package policyv1
 
 import (
 	_ "buf.build/gen/go/bufbuild/protovalidate/protocolbuffers/go/buf/validate"
+	v1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
@@ -83,8 +84,10 @@ type ServerPolicy struct {
 	Trust            Trust                  `protobuf:"varint,3,opt,name=trust,proto3,enum=toolcrib.policy.v1.Trust" json:"trust,omitempty"`
 	Quarantined      bool                   `protobuf:"varint,4,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
 	QuarantineReason string                 `protobuf:"bytes,5,opt,name=quarantine_reason,json=quarantineReason,proto3" json:"quarantine_reason,omitempty"`
-	// Tool names. At most 5,000 are shown.
-	BlockedTools  []string `protobuf:"bytes,6,rep,name=blocked_tools,json=blockedTools,proto3" json:"blocked_tools,omitempty"`
+	// Tool names and patterns. At most 5,000 are shown.
+	BlockedTools []string `protobuf:"bytes,6,rep,name=blocked_tools,json=blockedTools,proto3" json:"blocked_tools,omitempty"`
+	// The effects that admins have set, by tool name. At most 5,000 are shown.
+	ToolEffects   map[string]v1.Effect `protobuf:"bytes,7,rep,name=tool_effects,json=toolEffects,proto3" json:"tool_effects,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value,enum=toolcrib.catalog.v1.Effect"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -157,6 +160,13 @@ func (x *ServerPolicy) GetQuarantineReason() string {
 func (x *ServerPolicy) GetBlockedTools() []string {
 	if x != nil {
 		return x.BlockedTools
+	}
+	return nil
+}
+
+func (x *ServerPolicy) GetToolEffects() map[string]v1.Effect {
+	if x != nil {
+		return x.ToolEffects
 	}
 	return nil
 }
@@ -939,7 +949,8 @@ func (x *ApproveToolsResponse) GetApprovedCount() int32 {
 
 type BlockToolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "server/tool". The server need not list the tool.
+	// "server/tool", or a tool's alias, in any letter case. In the tool's name, "*"
+	// stands for any text and "?" for one character. The server need not list it.
 	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
 	// For the audit trail.
 	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -993,10 +1004,15 @@ func (x *BlockToolRequest) GetReason() string {
 
 type BlockToolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False if it was blocked already.
-	Changed       bool `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// False if the server had that block already.
+	Changed bool `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
+	// The refs of the listed tools that the block covers. At most 1,000 are shown.
+	CoveredRefs []string `protobuf:"bytes,2,rep,name=covered_refs,json=coveredRefs,proto3" json:"covered_refs,omitempty"`
+	// The catalog could not be asked for the list, so covered_refs is empty. The
+	// block holds all the same.
+	CoverageUnknown bool `protobuf:"varint,3,opt,name=coverage_unknown,json=coverageUnknown,proto3" json:"coverage_unknown,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *BlockToolResponse) Reset() {
@@ -1032,6 +1048,20 @@ func (*BlockToolResponse) Descriptor() ([]byte, []int) {
 func (x *BlockToolResponse) GetChanged() bool {
 	if x != nil {
 		return x.Changed
+	}
+	return false
+}
+
+func (x *BlockToolResponse) GetCoveredRefs() []string {
+	if x != nil {
+		return x.CoveredRefs
+	}
+	return nil
+}
+
+func (x *BlockToolResponse) GetCoverageUnknown() bool {
+	if x != nil {
+		return x.CoverageUnknown
 	}
 	return false
 }
@@ -1091,10 +1121,12 @@ func (x *UnblockToolRequest) GetReason() string {
 
 type UnblockToolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// False if it was not blocked.
-	Changed       bool `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// False if the server had no such block.
+	Changed bool `protobuf:"varint,1,opt,name=changed,proto3" json:"changed,omitempty"`
+	// The patterns that still block the tool.
+	RemainingBlocks []string `protobuf:"bytes,2,rep,name=remaining_blocks,json=remainingBlocks,proto3" json:"remaining_blocks,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *UnblockToolResponse) Reset() {
@@ -1134,6 +1166,120 @@ func (x *UnblockToolResponse) GetChanged() bool {
 	return false
 }
 
+func (x *UnblockToolResponse) GetRemainingBlocks() []string {
+	if x != nil {
+		return x.RemainingBlocks
+	}
+	return nil
+}
+
+type SetToolEffectRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ref or the alias of one tool.
+	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Unspecified goes back to the server's own claim.
+	Effect v1.Effect `protobuf:"varint,2,opt,name=effect,proto3,enum=toolcrib.catalog.v1.Effect" json:"effect,omitempty"`
+	// For the audit trail.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetToolEffectRequest) Reset() {
+	*x = SetToolEffectRequest{}
+	mi := &file_toolcrib_policy_v1_server_policy_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetToolEffectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetToolEffectRequest) ProtoMessage() {}
+
+func (x *SetToolEffectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_server_policy_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetToolEffectRequest.ProtoReflect.Descriptor instead.
+func (*SetToolEffectRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_server_policy_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SetToolEffectRequest) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *SetToolEffectRequest) GetEffect() v1.Effect {
+	if x != nil {
+		return x.Effect
+	}
+	return v1.Effect(0)
+}
+
+func (x *SetToolEffectRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type SetToolEffectResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Policy        *ServerPolicy          `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetToolEffectResponse) Reset() {
+	*x = SetToolEffectResponse{}
+	mi := &file_toolcrib_policy_v1_server_policy_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetToolEffectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetToolEffectResponse) ProtoMessage() {}
+
+func (x *SetToolEffectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_policy_v1_server_policy_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetToolEffectResponse.ProtoReflect.Descriptor instead.
+func (*SetToolEffectResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_policy_v1_server_policy_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *SetToolEffectResponse) GetPolicy() *ServerPolicy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
 type ApproveToolsRequest_Tool struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1145,7 +1291,7 @@ type ApproveToolsRequest_Tool struct {
 
 func (x *ApproveToolsRequest_Tool) Reset() {
 	*x = ApproveToolsRequest_Tool{}
-	mi := &file_toolcrib_policy_v1_server_policy_proto_msgTypes[18]
+	mi := &file_toolcrib_policy_v1_server_policy_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1303,7 @@ func (x *ApproveToolsRequest_Tool) String() string {
 func (*ApproveToolsRequest_Tool) ProtoMessage() {}
 
 func (x *ApproveToolsRequest_Tool) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_policy_v1_server_policy_proto_msgTypes[18]
+	mi := &file_toolcrib_policy_v1_server_policy_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1191,7 +1337,7 @@ var File_toolcrib_policy_v1_server_policy_proto protoreflect.FileDescriptor
 
 const file_toolcrib_policy_v1_server_policy_proto_rawDesc = "" +
 	"\n" +
-	"&toolcrib/policy/v1/server_policy.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1etoolcrib/policy/v1/grant.proto\"\xef\x01\n" +
+	"&toolcrib/policy/v1/server_policy.proto\x12\x12toolcrib.policy.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x1etoolcrib/policy/v1/grant.proto\"\xa2\x03\n" +
 	"\fServerPolicy\x12\x1b\n" +
 	"\tserver_id\x18\x01 \x01(\tR\bserverId\x12\x1d\n" +
 	"\n" +
@@ -1199,7 +1345,11 @@ const file_toolcrib_policy_v1_server_policy_proto_rawDesc = "" +
 	"\x05trust\x18\x03 \x01(\x0e2\x19.toolcrib.policy.v1.TrustR\x05trust\x12 \n" +
 	"\vquarantined\x18\x04 \x01(\bR\vquarantined\x12+\n" +
 	"\x11quarantine_reason\x18\x05 \x01(\tR\x10quarantineReason\x12#\n" +
-	"\rblocked_tools\x18\x06 \x03(\tR\fblockedTools\"\xf4\x02\n" +
+	"\rblocked_tools\x18\x06 \x03(\tR\fblockedTools\x12T\n" +
+	"\ftool_effects\x18\a \x03(\v21.toolcrib.policy.v1.ServerPolicy.ToolEffectsEntryR\vtoolEffects\x1a[\n" +
+	"\x10ToolEffectsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x121\n" +
+	"\x05value\x18\x02 \x01(\x0e2\x1b.toolcrib.catalog.v1.EffectR\x05value:\x028\x01\"\xf4\x02\n" +
 	"\x06Review\x12\x1b\n" +
 	"\tserver_id\x18\x01 \x01(\tR\bserverId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1258,14 +1408,23 @@ const file_toolcrib_policy_v1_server_policy_proto_rawDesc = "" +
 	"\x0eapproved_count\x18\x01 \x01(\x05R\rapprovedCount\"S\n" +
 	"\x10BlockToolRequest\x12\x1d\n" +
 	"\x03ref\x18\x01 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\bR\x03ref\x12 \n" +
-	"\x06reason\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"-\n" +
+	"\x06reason\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"{\n" +
 	"\x11BlockToolResponse\x12\x18\n" +
-	"\achanged\x18\x01 \x01(\bR\achanged\"U\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\x12!\n" +
+	"\fcovered_refs\x18\x02 \x03(\tR\vcoveredRefs\x12)\n" +
+	"\x10coverage_unknown\x18\x03 \x01(\bR\x0fcoverageUnknown\"U\n" +
 	"\x12UnblockToolRequest\x12\x1d\n" +
 	"\x03ref\x18\x01 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\bR\x03ref\x12 \n" +
-	"\x06reason\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"/\n" +
+	"\x06reason\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"Z\n" +
 	"\x13UnblockToolResponse\x12\x18\n" +
-	"\achanged\x18\x01 \x01(\bR\achanged*@\n" +
+	"\achanged\x18\x01 \x01(\bR\achanged\x12)\n" +
+	"\x10remaining_blocks\x18\x02 \x03(\tR\x0fremainingBlocks\"\x96\x01\n" +
+	"\x14SetToolEffectRequest\x12\x1d\n" +
+	"\x03ref\x18\x01 \x01(\tB\v\xbaH\b\xc8\x01\x01r\x03(\x80\bR\x03ref\x12=\n" +
+	"\x06effect\x18\x02 \x01(\x0e2\x1b.toolcrib.catalog.v1.EffectB\b\xbaH\x05\x82\x01\x02\x10\x01R\x06effect\x12 \n" +
+	"\x06reason\x18\x03 \x01(\tB\b\xbaH\x05r\x03(\x80\bR\x06reason\"Q\n" +
+	"\x15SetToolEffectResponse\x128\n" +
+	"\x06policy\x18\x01 \x01(\v2 .toolcrib.policy.v1.ServerPolicyR\x06policy*@\n" +
 	"\x05Trust\x12\x15\n" +
 	"\x11TRUST_UNSPECIFIED\x10\x00\x12\x0e\n" +
 	"\n" +
@@ -1285,7 +1444,7 @@ func file_toolcrib_policy_v1_server_policy_proto_rawDescGZIP() []byte {
 }
 
 var file_toolcrib_policy_v1_server_policy_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_toolcrib_policy_v1_server_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_toolcrib_policy_v1_server_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_toolcrib_policy_v1_server_policy_proto_goTypes = []any{
 	(Trust)(0),                       // 0: toolcrib.policy.v1.Trust
 	(*ServerPolicy)(nil),             // 1: toolcrib.policy.v1.ServerPolicy
@@ -1306,25 +1465,33 @@ var file_toolcrib_policy_v1_server_policy_proto_goTypes = []any{
 	(*BlockToolResponse)(nil),        // 16: toolcrib.policy.v1.BlockToolResponse
 	(*UnblockToolRequest)(nil),       // 17: toolcrib.policy.v1.UnblockToolRequest
 	(*UnblockToolResponse)(nil),      // 18: toolcrib.policy.v1.UnblockToolResponse
-	(*ApproveToolsRequest_Tool)(nil), // 19: toolcrib.policy.v1.ApproveToolsRequest.Tool
-	(*timestamppb.Timestamp)(nil),    // 20: google.protobuf.Timestamp
-	(*Grant)(nil),                    // 21: toolcrib.policy.v1.Grant
+	(*SetToolEffectRequest)(nil),     // 19: toolcrib.policy.v1.SetToolEffectRequest
+	(*SetToolEffectResponse)(nil),    // 20: toolcrib.policy.v1.SetToolEffectResponse
+	nil,                              // 21: toolcrib.policy.v1.ServerPolicy.ToolEffectsEntry
+	(*ApproveToolsRequest_Tool)(nil), // 22: toolcrib.policy.v1.ApproveToolsRequest.Tool
+	(*timestamppb.Timestamp)(nil),    // 23: google.protobuf.Timestamp
+	(*Grant)(nil),                    // 24: toolcrib.policy.v1.Grant
+	(v1.Effect)(0),                   // 25: toolcrib.catalog.v1.Effect
 }
 var file_toolcrib_policy_v1_server_policy_proto_depIdxs = []int32{
 	0,  // 0: toolcrib.policy.v1.ServerPolicy.trust:type_name -> toolcrib.policy.v1.Trust
-	20, // 1: toolcrib.policy.v1.Review.approve_time:type_name -> google.protobuf.Timestamp
-	21, // 2: toolcrib.policy.v1.RemoveServerResponse.released_grants:type_name -> toolcrib.policy.v1.Grant
-	1,  // 3: toolcrib.policy.v1.GetServerPolicyResponse.policy:type_name -> toolcrib.policy.v1.ServerPolicy
-	0,  // 4: toolcrib.policy.v1.SetTrustRequest.trust:type_name -> toolcrib.policy.v1.Trust
-	1,  // 5: toolcrib.policy.v1.SetTrustResponse.policy:type_name -> toolcrib.policy.v1.ServerPolicy
-	1,  // 6: toolcrib.policy.v1.SetQuarantineResponse.policy:type_name -> toolcrib.policy.v1.ServerPolicy
-	2,  // 7: toolcrib.policy.v1.ListReviewsResponse.reviews:type_name -> toolcrib.policy.v1.Review
-	19, // 8: toolcrib.policy.v1.ApproveToolsRequest.tools:type_name -> toolcrib.policy.v1.ApproveToolsRequest.Tool
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	21, // 1: toolcrib.policy.v1.ServerPolicy.tool_effects:type_name -> toolcrib.policy.v1.ServerPolicy.ToolEffectsEntry
+	23, // 2: toolcrib.policy.v1.Review.approve_time:type_name -> google.protobuf.Timestamp
+	24, // 3: toolcrib.policy.v1.RemoveServerResponse.released_grants:type_name -> toolcrib.policy.v1.Grant
+	1,  // 4: toolcrib.policy.v1.GetServerPolicyResponse.policy:type_name -> toolcrib.policy.v1.ServerPolicy
+	0,  // 5: toolcrib.policy.v1.SetTrustRequest.trust:type_name -> toolcrib.policy.v1.Trust
+	1,  // 6: toolcrib.policy.v1.SetTrustResponse.policy:type_name -> toolcrib.policy.v1.ServerPolicy
+	1,  // 7: toolcrib.policy.v1.SetQuarantineResponse.policy:type_name -> toolcrib.policy.v1.ServerPolicy
+	2,  // 8: toolcrib.policy.v1.ListReviewsResponse.reviews:type_name -> toolcrib.policy.v1.Review
+	22, // 9: toolcrib.policy.v1.ApproveToolsRequest.tools:type_name -> toolcrib.policy.v1.ApproveToolsRequest.Tool
+	25, // 10: toolcrib.policy.v1.SetToolEffectRequest.effect:type_name -> toolcrib.catalog.v1.Effect
+	1,  // 11: toolcrib.policy.v1.SetToolEffectResponse.policy:type_name -> toolcrib.policy.v1.ServerPolicy
+	25, // 12: toolcrib.policy.v1.ServerPolicy.ToolEffectsEntry.value:type_name -> toolcrib.catalog.v1.Effect
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_policy_v1_server_policy_proto_init() }
@@ -1339,7 +1506,7 @@ func file_toolcrib_policy_v1_server_policy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_policy_v1_server_policy_proto_rawDesc), len(file_toolcrib_policy_v1_server_policy_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
