@@ -20,18 +20,39 @@ func Violates(err error, constraint string) bool {
 	return ok && e.ConstraintName == constraint
 }
 
-// Unavailable reports whether err says that the database could not do the work,
-// as opposed to our having asked for something wrong.
+// Unavailable reports whether err says that the database cannot be used at the
+// moment. Only errors known to mean that count, so that a mistake in a query is
+// never taken for an outage.
 func Unavailable(err error) bool {
 	if _, ok := errors.AsType[*pgconn.ConnectError](err); ok {
 		return true
 	}
-	if c := code(err); c != "" {
-		return !pgerrcode.IsDataException(c) && !pgerrcode.IsIntegrityConstraintViolation(c)
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		endsConnection := e.SeverityUnlocalized == "FATAL" || e.SeverityUnlocalized == "PANIC"
+		return endsConnection || isOutage(e.Code)
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || pgconn.SafeToRetry(err) || pgconn.Timeout(err) || errors.Is(err, pgconn.ErrConnClosed) ||
 		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// isOutage reports whether a SQLSTATE is about the server's state, and not the query.
+func isOutage(code string) bool {
+	switch code {
+	case pgerrcode.ReadOnlySQLTransaction, pgerrcode.InvalidCatalogName, pgerrcode.IdleInTransactionSessionTimeout:
+		return true
+	}
+	return pgerrcode.IsConnectionException(code) ||
+		pgerrcode.IsInsufficientResources(code) ||
+		pgerrcode.IsOperatorIntervention(code) ||
+		pgerrcode.IsSystemError(code) ||
+		pgerrcode.IsInvalidAuthorizationSpecification(code)
+}
+
+// LockTimedOut reports whether a statement gave up waiting for another
+// transaction, after lock_timeout or because the two were in deadlock.
+func LockTimedOut(err error) bool {
+	return code(err) == pgerrcode.LockNotAvailable || code(err) == pgerrcode.DeadlockDetected
 }
 
 // refused reports whether the server answered with an error and carried on.

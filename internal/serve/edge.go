@@ -105,6 +105,8 @@ func Public(ctx context.Context, err error) *apierr.Error {
 		return apierr.DeadlineExceeded.Errorf("the request's deadline passed")
 	case ctx.Err() != nil:
 		return apierr.Cancelled.Errorf("the request was cancelled")
+	case pg.LockTimedOut(err):
+		return apierr.LockTimeout.Errorf("another change held a lock in the database for too long, and this one changed nothing; try again")
 	case pg.Unavailable(err):
 		return apierr.DatabaseUnavailable.Errorf("the service cannot use its database, and changed nothing; try again")
 	default:
@@ -117,6 +119,10 @@ func LevelOf(e *apierr.Error) slog.Level {
 	if e.Reason == apierr.Overloaded {
 		// A line for each would add to the load.
 		return slog.LevelDebug
+	}
+	if e.Reason == apierr.LockTimeout {
+		// Unlike the other reasons with its code, it is not the caller's doing.
+		return slog.LevelWarn
 	}
 	switch e.Reason.Code() {
 	case codes.Internal:

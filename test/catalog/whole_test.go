@@ -55,9 +55,9 @@ func databaseFaults(t *testing.T, w world) {
 		id, event, fault, cause string
 		inject                  func(event, condition, fault string) func()
 	}{
-		{"after-delete", "DELETE ON tools", rig.Fail, "SQLSTATE P0001", w.CatalogDB.Inject},
-		{"in-insert", "INSERT ON tools", rig.Fail, "SQLSTATE P0001", w.CatalogDB.Inject},
-		{"in-event", "INSERT ON events", rig.Fail, "SQLSTATE P0001", w.CatalogDB.Inject},
+		{"after-delete", "DELETE ON tools", rig.Fail, "SQLSTATE 58030", w.CatalogDB.Inject},
+		{"in-insert", "INSERT ON tools", rig.Fail, "SQLSTATE 58030", w.CatalogDB.Inject},
+		{"in-event", "INSERT ON events", rig.Fail, "SQLSTATE 58030", w.CatalogDB.Inject},
 		{"killed", "INSERT ON tools", rig.Disconnect, "connection", w.CatalogDB.Inject},
 		{"killed-at-commit", "INSERT ON tools", rig.Disconnect, "connection", w.CatalogDB.InjectAtCommit},
 	} {

@@ -108,8 +108,8 @@ func (d *Database) Down() (up func()) {
 
 // Fault is PL/pgSQL for Inject to run.
 const (
-	// Fail raises an error.
-	Fail = "RAISE EXCEPTION 'injected fault'"
+	// Fail raises the error of a failing disk, which stands for an outage.
+	Fail = "RAISE EXCEPTION 'injected fault' USING ERRCODE = 'io_error'"
 	// Disconnect kills the connection.
 	Disconnect = "PERFORM pg_terminate_backend(pg_backend_pid()); PERFORM pg_sleep(10)"
 	// Pause waits until Hold's release is called.
