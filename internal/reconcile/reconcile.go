@@ -26,6 +26,12 @@ const (
 // OwnerField is among the fields of a change that adopts something.
 const OwnerField = "managed_by"
 
+// The fields of a server that a Declaration can list as omitted.
+const (
+	DisabledField       = "disabled"
+	CredentialModeField = "credential_mode"
+)
+
 // Standing is how one thing stands.
 type Standing struct {
 	// Stamp changes whenever the thing does, and is empty if it does not exist.
@@ -60,14 +66,42 @@ func Wanted(apply *catalogv1.Apply, kind, name string, s Standing) *toolcribv1.C
 
 // Unwanted decides about a thing that the source manages and the config lacks.
 func Unwanted(apply *catalogv1.Apply, kind, name string, s Standing) *toolcribv1.Change {
+	if !apply.GetPrune() {
+		return &toolcribv1.Change{
+			Kind:    kind,
+			Name:    name,
+			Action:  Keep,
+			Message: "the document no longer has it; prune removes it",
+		}
+	}
+	return Dropped(apply, kind, name, s)
+}
+
+// Dropped is Unwanted for a thing that goes without pruning.
+func Dropped(apply *catalogv1.Apply, kind, name string, s Standing) *toolcribv1.Change {
 	c := &toolcribv1.Change{Kind: kind, Name: name, Action: Remove}
-	switch {
-	case !apply.GetPrune():
-		c.Action, c.Message = Keep, "the document no longer has it; prune removes it"
-	case s.Stamp != s.Applied && !apply.GetForce():
-		c.Action, c.Message = Conflict, "the document no longer has it, but it was changed by hand since the last apply; force removes it"
+	if s.Stamp != s.Applied && !apply.GetForce() {
+		c.Action = Conflict
+		c.Message = "the document no longer has it, but it was changed by hand since the last apply; force removes it"
 	}
 	return c
+}
+
+// MayBeCutOff makes a conflict of a change that would widen access only because of
+// what a document lacks, where the document may have lost its end. Force does not
+// overrule that, since it says nothing about whether the file is whole.
+//
+// harm says what the change would do, and remedy how to ask for that outright.
+func MayBeCutOff(c *toolcribv1.Change, harm, remedy string) {
+	if c.GetAction() == Nothing || c.GetAction() == Keep {
+		return
+	}
+	message := fmt.Sprintf(`the file may have been cut off, and %s; if that is meant, %s, or end a YAML file with a line "..."`, harm, remedy)
+	if c.GetAction() == Conflict {
+		message = c.GetMessage() + "; also, " + message
+	}
+	c.Action = Conflict
+	c.Message = message
 }
 
 // By says whose doing something was, given its source or "".

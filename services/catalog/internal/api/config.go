@@ -13,7 +13,7 @@ import (
 )
 
 func (s *peerService) ApplyServers(ctx context.Context, req *catalogv1.ApplyServersRequest) (*catalogv1.ApplyServersResponse, error) {
-	results, err := s.Registry.Apply(ctx, actorOf(req.GetActor()), req.GetApply(), req.GetServers())
+	results, err := s.Registry.Apply(ctx, actorOf(req.GetActor()), req)
 	if err == nil && !req.GetApply().GetDryRun() {
 		s.discover(ctx, results)
 	}

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/reconcile"
 	"github.com/toolcrib/toolcrib/internal/wire"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	toolcribv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
 
@@ -24,10 +26,17 @@ const (
 type Result = catalogv1.ApplyServersResponse_Result
 
 // Apply creates and updates a config's servers, all or none.
-func (r *Registry) Apply(ctx context.Context, actor store.Actor, apply *catalogv1.Apply, servers []*catalogv1.Server) (results []*Result, err error) {
+func (r *Registry) Apply(ctx context.Context, actor store.Actor, req *catalogv1.ApplyServersRequest) (results []*Result, err error) {
 	for try := 1; ; try++ {
-		err = r.Store.TxOrDryRun(ctx, apply.GetDryRun(), func(q *store.Queries) (err error) {
-			results, err = (&application{Registry: r, q: q, actor: actor, apply: apply}).run(ctx, servers)
+		err = r.Store.TxOrDryRun(ctx, req.GetApply().GetDryRun(), func(q *store.Queries) (err error) {
+			a := &application{
+				Registry:     r,
+				q:            q,
+				actor:        actor,
+				apply:        req.GetApply(),
+				declarations: req.GetDeclarations(),
+			}
+			results, err = a.run(ctx, req.GetServers())
 			return err
 		})
 		if apierr.ReasonOf(err) != apierr.AlreadyExists || try == applyTries {
@@ -42,6 +51,8 @@ type application struct {
 	q     *store.Queries
 	actor store.Actor
 	apply *catalogv1.Apply
+	// declarations says how the document gave each server, by id.
+	declarations map[string]*catalogv1.Declaration
 }
 
 func (a *application) run(ctx context.Context, servers []*catalogv1.Server) (results []*Result, err error) {
@@ -78,7 +89,10 @@ func (a *application) run(ctx context.Context, servers []*catalogv1.Server) (res
 		delete(applied, id)
 	}
 	for _, id := range slices.Sorted(maps.Keys(live)) {
-		change := reconcile.Unwanted(a.apply, kind, id, standing(live[id], applied[id]))
+		change, err := unwanted(ctx, a.q, a.apply, live[id], applied[id])
+		if err != nil {
+			return nil, err
+		}
 		results = append(results, &Result{Change: change, Uid: live[id].UID.String(), Managed: true})
 		delete(applied, id)
 	}
@@ -105,6 +119,9 @@ func (a *application) one(ctx context.Context, server *catalogv1.Server, row *st
 		s.Differs = e.fields
 	}
 	result := &Result{Change: reconcile.Wanted(a.apply, kind, server.GetId(), s), Managed: s.ManagedBy == source}
+	if row != nil {
+		guardOmissions(result.GetChange(), row, a.declarations[server.GetId()].GetOmittedFields())
+	}
 	action := result.GetChange().GetAction()
 	if action == reconcile.Conflict {
 		if result.GetManaged() {
@@ -124,6 +141,39 @@ func (a *application) one(ctx context.Context, server *catalogv1.Server, row *st
 	}
 	result.Uid = saved.UID.String()
 	return result, err
+}
+
+// guardOmissions keeps a document that may have been cut off from widening a server
+// by leaving a field out.
+func guardOmissions(change *toolcribv1.Change, row *store.Server, omitted []string) {
+	if row.Disabled && slices.Contains(omitted, reconcile.DisabledField) {
+		reconcile.MayBeCutOff(change, "it would enable the server by omission", "write disabled: false (in Codex's TOML, enabled = true)")
+	}
+	if row.PerUser && slices.Contains(omitted, reconcile.CredentialModeField) {
+		reconcile.MayBeCutOff(change, "it would give every user the server's own credential by omission", "write credential_mode: shared")
+	}
+}
+
+// unwanted decides about a locked server that the source manages and the config lacks.
+func unwanted(ctx context.Context, q *store.Queries, apply *catalogv1.Apply, row *store.Server, applied string) (*toolcribv1.Change, error) {
+	change := reconcile.Unwanted(apply, kind, row.ID, standing(row, applied))
+	if change.GetAction() != reconcile.Remove {
+		return change, nil
+	}
+	// No config can put a credential back.
+	count, err := q.CountGivenCredentials(ctx, row.UID)
+	if err != nil {
+		return nil, fmt.Errorf("counting the credentials of server %q: %w", row.ID, err)
+	}
+	switch {
+	case count == 0:
+	case apply.GetForce():
+		change.Message = fmt.Sprint("stored credentials that go with it: ", count)
+	default:
+		change.Action = reconcile.Conflict
+		change.Message = fmt.Sprintf("the document no longer has it, but its stored credentials (%d) would be lost; force removes it", count)
+	}
+	return change, nil
 }
 
 func (a *application) write(ctx context.Context, server *catalogv1.Server, row *store.Server, e edit) (store.Server, error) {
@@ -175,8 +225,12 @@ func disown(ctx context.Context, q *store.Queries, apply *catalogv1.Apply, row s
 	if err != nil {
 		return err
 	}
-	if row.ManagedBy != apply.GetSource() || reconcile.Unwanted(apply, kind, row.ID, standing(&row, applied[row.ID])).GetAction() != reconcile.Remove {
-		return apierr.EtagMismatch.Errorf("it was changed while the apply ran")
+	change, err := unwanted(ctx, q, apply, &row, applied[row.ID])
+	if err != nil {
+		return err
+	}
+	if row.ManagedBy != apply.GetSource() || change.GetAction() != reconcile.Remove {
+		return apierr.EtagMismatch.Errorf("it was changed or given a credential while the apply ran")
 	}
 	return q.ForgetApplied(ctx, apply.GetSource(), []string{row.ID})
 }

@@ -49,6 +49,18 @@ func (q *Queries) Applied(ctx context.Context, source string) ([]AppliedRow, err
 	return items, nil
 }
 
+const countGivenCredentials = `-- name: CountGivenCredentials :one
+SELECT count(*) FROM credentials WHERE server_uid = $1 AND kind <> 'CREDENTIAL_KIND_CLIENT_CREDENTIALS'
+`
+
+// Tokens that the catalog fetches by itself are left out, since it can fetch them again.
+func (q *Queries) CountGivenCredentials(ctx context.Context, serverUid uuid.UUID) (int64, error) {
+	row := q.db.QueryRow(ctx, countGivenCredentials, serverUid)
+	var count int64
+	err := row.Scan(&count)
+	return count, err
+}
+
 const forgetApplied = `-- name: ForgetApplied :exec
 DELETE FROM applied WHERE source = $1 AND server_id = ANY ($2::text[])
 `

@@ -21,3 +21,7 @@ INSERT INTO applied (source, server_id, etag) VALUES ($1, $2, $3) ON CONFLICT (s
 
 -- name: ForgetApplied :exec
 DELETE FROM applied WHERE source = @source AND server_id = ANY (@server_ids::text[]);
+
+-- name: CountGivenCredentials :one
+-- Tokens that the catalog fetches by itself are left out, since it can fetch them again.
+SELECT count(*) FROM credentials WHERE server_uid = $1 AND kind <> 'CREDENTIAL_KIND_CLIENT_CREDENTIALS';
