@@ -23,7 +23,9 @@ const (
 
 var (
 	serverID = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
-	hashText = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
+	// endsInHash tells a hashed alias from a bare name such as "read_text_file".
+	endsInHash = regexp.MustCompile(`_[a-z2-7]{12}$`)
+	hashText   = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567")
 )
 
 // Ref names one tool of one server, or with Wildcard all of them.
@@ -70,6 +72,9 @@ func ParseAlias(alias string) (Ref, bool) {
 	}
 	if name, plain := strings.CutPrefix(rest, "_"); plain {
 		return Ref{server, name}, true
+	}
+	if !endsInHash.MatchString(alias) {
+		return Ref{}, false
 	}
 	return Ref{Server: server}, true
 }

@@ -136,13 +136,16 @@ func (s *policyService) ApproveTools(ctx context.Context, req *policyv1.ApproveT
 }
 
 func (s *policyService) BlockTool(ctx context.Context, req *policyv1.BlockToolRequest) (*policyv1.BlockToolResponse, error) {
-	changed, err := s.Desk.SetBlocked(ctx, req.GetRef(), req.GetReason(), true)
-	return &policyv1.BlockToolResponse{Changed: changed}, err
+	return s.Desk.BlockTool(ctx, req)
 }
 
 func (s *policyService) UnblockTool(ctx context.Context, req *policyv1.UnblockToolRequest) (*policyv1.UnblockToolResponse, error) {
-	changed, err := s.Desk.SetBlocked(ctx, req.GetRef(), req.GetReason(), false)
-	return &policyv1.UnblockToolResponse{Changed: changed}, err
+	return s.Desk.UnblockTool(ctx, req)
+}
+
+func (s *policyService) SetToolEffect(ctx context.Context, req *policyv1.SetToolEffectRequest) (*policyv1.SetToolEffectResponse, error) {
+	policy, err := s.Desk.SetToolEffect(ctx, req)
+	return &policyv1.SetToolEffectResponse{Policy: policy}, err
 }
 
 func (s *policyService) ListAuditEvents(ctx context.Context, req *policyv1.ListAuditEventsRequest) (*policyv1.ListAuditEventsResponse, error) {

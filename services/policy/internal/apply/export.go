@@ -75,7 +75,7 @@ func (e *export) readServers(ctx context.Context, q *store.Queries) error {
 	}
 	blocks, err := q.Blocks(ctx, uids)
 	for _, b := range blocks {
-		servers[b.ServerUID].Blocked = append(servers[b.ServerUID].Blocked, b.Name)
+		servers[b.ServerUID].Blocked = append(servers[b.ServerUID].Blocked, b.Pattern)
 	}
 	for _, s := range servers {
 		e.doc.Servers = append(e.doc.Servers, *s)

@@ -78,7 +78,7 @@ func (p *pass) applyBlocks(ctx context.Context, s config.Server, row *store.Serv
 	}
 	unwanted := make(map[string]string, len(blocks))
 	for _, b := range blocks {
-		unwanted[b.Name] = b.ManagedBy
+		unwanted[b.Pattern] = b.ManagedBy
 	}
 	for _, name := range s.Blocked {
 		// Whoever's a block is, it will do. It is never adopted, so never lifted.

@@ -26,6 +26,7 @@ const (
 	ToolApproved         = "tool.approved"
 	ToolBlocked          = "tool.blocked"
 	ToolUnblocked        = "tool.unblocked"
+	EffectSet            = "effect.set"
 	GrantCreated         = "grant.created"
 	GrantReplaced        = "grant.replaced"
 	GrantRefused         = "grant.refused"

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
@@ -39,6 +40,8 @@ type Terms struct {
 type Restrictions struct {
 	Quarantined, Blocked, Review bool
 	ApprovedDigest               string
+	// Effect is unspecified where the server's own claim stands.
+	Effect catalogv1.Effect
 }
 
 // Case is everything that one decision rests on.
@@ -55,6 +58,17 @@ type Case struct {
 	Restrictions
 	// Tool is nil if the server does not list it.
 	Tool *catalogv1.Tool
+}
+
+// setTool makes the case about a tool, which may be nil, with the effect that admins
+// gave it. Lists are shared, so that effect goes on a copy.
+func (c *Case) setTool(tool *catalogv1.Tool, r Restrictions) {
+	c.Restrictions = r
+	c.Tool = tool
+	if tool != nil && r.Effect != catalogv1.Effect_EFFECT_UNSPECIFIED {
+		c.Tool = proto.CloneOf(tool)
+		c.Tool.Effect = r.Effect
+	}
 }
 
 // Blockers returns every reason to refuse, the one to give first. The error is

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/toolref"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
@@ -32,8 +33,13 @@ func (d *Decider) toolGrants(ctx context.Context, subjects []Subject) (map[strin
 		})
 		server := row.ServerUID.UUID
 		h.servers[server] = store.Server{Review: row.Review, Quarantined: row.Quarantined}
-		for _, name := range row.Blocked {
-			h.blocked[toolKey{server, name}] = true
+		if len(row.BlockPatterns) > 0 {
+			ref, _ := toolref.Parse(row.Ref)
+			h.blocks[server] = toolref.NewBlocks(ref.Server, row.BlockPatterns...)
+		}
+		for _, entry := range row.Effects {
+			effect, name, _ := strings.Cut(entry, " ")
+			h.effects[toolKey{server, name}] = store.ParseEffect(effect)
 		}
 		for _, approval := range row.Approved {
 			digest, name, _ := strings.Cut(approval, " ")

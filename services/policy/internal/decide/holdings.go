@@ -2,6 +2,7 @@ package decide
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/toolref"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
@@ -20,7 +22,8 @@ type holdings struct {
 	byBot     map[uuid.UUID][]store.HeldGrant
 	byRef     map[grantKey][]store.HeldGrant
 	servers   map[uuid.UUID]store.Server
-	blocked   map[toolKey]bool
+	blocks    map[uuid.UUID]toolref.Blocks
+	effects   map[toolKey]catalogv1.Effect
 	approvals map[toolKey]string
 }
 
@@ -36,8 +39,12 @@ type toolKey struct {
 
 func newHoldings() *holdings {
 	return &holdings{
-		byBot: map[uuid.UUID][]store.HeldGrant{}, byRef: map[grantKey][]store.HeldGrant{},
-		servers: map[uuid.UUID]store.Server{}, blocked: map[toolKey]bool{}, approvals: map[toolKey]string{},
+		byBot:     map[uuid.UUID][]store.HeldGrant{},
+		byRef:     map[grantKey][]store.HeldGrant{},
+		servers:   map[uuid.UUID]store.Server{},
+		blocks:    map[uuid.UUID]toolref.Blocks{},
+		effects:   map[toolKey]catalogv1.Effect{},
+		approvals: map[toolKey]string{},
 	}
 }
 
@@ -76,18 +83,40 @@ func (h *holdings) readRestrictions(ctx context.Context, q *store.Queries, uids 
 			underReview = append(underReview, s.UID)
 		}
 	}
-	blocks, err := q.Blocks(ctx, uids)
-	for _, b := range blocks {
-		h.blocked[toolKey{b.ServerUID, b.Name}] = true
-	}
-	if err != nil || len(underReview) == 0 {
+	if err := h.readBlocks(ctx, q, uids); err != nil {
 		return err
+	}
+	effects, err := q.Effects(ctx, uids)
+	if err != nil {
+		return fmt.Errorf("reading effects: %w", err)
+	}
+	for _, e := range effects {
+		h.effects[toolKey{e.ServerUID, e.Name}] = store.ParseEffect(e.Effect)
+	}
+	if len(underReview) == 0 {
+		return nil
 	}
 	approvals, err := q.ApprovedDigests(ctx, underReview)
 	for _, a := range approvals {
 		h.approvals[toolKey{a.ServerUID, a.Name}] = a.Digest
 	}
 	return err
+}
+
+// readBlocks needs the servers to have been read, for their ids.
+func (h *holdings) readBlocks(ctx context.Context, q *store.Queries, uids []uuid.UUID) error {
+	blocks, err := q.Blocks(ctx, uids)
+	if err != nil {
+		return fmt.Errorf("reading blocks: %w", err)
+	}
+	patterns := map[uuid.UUID][]string{}
+	for _, b := range blocks {
+		patterns[b.ServerUID] = append(patterns[b.ServerUID], b.Pattern)
+	}
+	for uid := range patterns {
+		h.blocks[uid] = toolref.NewBlocks(h.servers[uid].ID, patterns[uid]...)
+	}
+	return nil
 }
 
 func (h *holdings) serverUIDs() []uuid.UUID { return slices.Collect(maps.Keys(h.servers)) }
@@ -121,13 +150,21 @@ func (h *holdings) toolCase(bot store.Holder, uid uuid.UUID, list *catalog.List,
 		grants = slices.Concat(grants, h.byRef[grantKey{bot.UID, uid, store.KindMCP, ref.All().String()}])
 	}
 	c := h.newCase(bot, grants)
-	c.Server, c.Tool, c.Restrictions = list.Server, list.Tool(name), h.restrictions(uid, name)
+	c.Server = list.Server
+	c.setTool(list.Tool(name), h.restrictions(uid, name))
 	return c, grants
 }
 
 func (h *holdings) restrictions(uid uuid.UUID, name string) Restrictions {
-	server, tool := h.servers[uid], toolKey{uid, name}
-	return Restrictions{server.Quarantined, h.blocked[tool], server.Review, h.approvals[tool]}
+	server := h.servers[uid]
+	tool := toolKey{uid, name}
+	return Restrictions{
+		Quarantined:    server.Quarantined,
+		Blocked:        h.blocks[uid].Covers(name),
+		Review:         server.Review,
+		ApprovedDigest: h.approvals[tool],
+		Effect:         h.effects[tool],
+	}
 }
 
 func (h *holdings) newCase(bot store.Holder, grants []store.HeldGrant) Case {

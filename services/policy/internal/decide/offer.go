@@ -36,7 +36,7 @@ type Offer struct {
 // Offers are all of a bot's, by server id.
 type Offers []Offer
 
-// Etag stands for the tools and their definitions.
+// Etag stands for the tools, their definitions and their effects.
 func (offers Offers) Etag() string {
 	hash := sha256.New()
 	for _, offer := range offers {
@@ -128,11 +128,14 @@ func (h *holdings) offer(bot store.Holder, user string, uid uuid.UUID, list *cat
 		if len(h.byRef[grantKey{bot.UID, uid, store.KindMCP, tool.GetRef()}]) > 0 {
 			c, _ = h.toolCase(bot, uid, list, tool.GetName())
 		}
-		c.User, c.Tool, c.Restrictions = user, tool, h.restrictions(uid, tool.GetName())
+		c.User = user
+		c.setTool(tool, h.restrictions(uid, tool.GetName()))
 		// Only arguments can make it fail, and there are none.
 		if blockers, _ := c.Blockers(); len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
-			offer.Tools = append(offer.Tools, tool)
-			_, _ = digests.WriteString(tool.GetDigest()) // A hash never fails.
+			offer.Tools = append(offer.Tools, c.Tool)
+			// A hash never fails.
+			_, _ = digests.WriteString(tool.GetDigest())
+			_ = digests.WriteByte(byte(c.Tool.GetEffect()))
 		}
 	}
 	_ = digests.Flush()

@@ -174,10 +174,14 @@ func (s standing) decideAmong(lists catalog.Lists) (Decision, error) {
 
 // decideWithoutCatalog gives the refusals that no list could overturn.
 func (s standing) decideWithoutCatalog(unavailable error) (Decision, error) {
-	if slices.ContainsFunc(s.rows, func(row store.StandingsRow) bool { return !row.Quarantined && !row.Blocked }) {
+	if slices.ContainsFunc(s.rows, func(row store.StandingsRow) bool { return !row.Quarantined && !s.blocked(row) }) {
 		return Decision{BotUID: s.rows[0].BotUID, Ref: s.ref}, unavailable
 	}
 	return s.decide(s.rows[0].ServerUID.UUID, nil)
+}
+
+func (s standing) blocked(row store.StandingsRow) bool {
+	return toolref.NewBlocks(s.ref.Server, row.BlockPatterns...).Covers(s.ref.Name)
 }
 
 // decide counts only the grants made for the server with this uid. Those of the
@@ -188,11 +192,18 @@ func (s standing) decide(uid uuid.UUID, list *catalog.List) (Decision, error) {
 	for _, row := range s.rows {
 		if row.Ref != "" && row.ServerUID.UUID == uid {
 			c.Grants = append(c.Grants, Terms{row.Expired, row.Condition, row.ProfileCondition})
-			c.Restrictions = Restrictions{row.Quarantined, row.Blocked, row.Review, row.ApprovedDigest}
+			c.Restrictions = Restrictions{
+				Quarantined:    row.Quarantined,
+				Blocked:        s.blocked(row),
+				Review:         row.Review,
+				ApprovedDigest: row.ApprovedDigest,
+				Effect:         store.ParseEffect(row.Effect),
+			}
 		}
 	}
 	if list != nil {
-		c.Server, c.Tool = list.Server, list.Tool(s.ref.Name)
+		c.Server = list.Server
+		c.setTool(list.Tool(s.ref.Name), c.Restrictions)
 	}
 	decision := Decision{BotUID: first.BotUID, Ref: s.ref, Server: c.Server, Tool: c.Tool, Reviewed: c.Review}
 	blockers, err := c.Blockers()

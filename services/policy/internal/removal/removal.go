@@ -98,7 +98,7 @@ func mayPrune(ctx context.Context, q *store.Queries, server store.Server, apply 
 	}
 	for _, block := range blocks {
 		if block.ManagedBy != apply.GetSource() {
-			return apierr.EtagMismatch.Errorf("its tool %q was blocked %s", block.Name, reconcile.By(block.ManagedBy))
+			return apierr.EtagMismatch.Errorf("its tool %q was blocked %s", block.Pattern, reconcile.By(block.ManagedBy))
 		}
 	}
 	return err

@@ -1,5 +1,5 @@
 // Package review holds what admins decide about servers: trust, approvals,
-// blocks and quarantine.
+// blocks, effects and quarantine.
 //
 // Whatever widens access resolves the server at the catalog. Whatever narrows it
 // applies to every unremoved row with that id, so it works with the catalog down.
@@ -7,12 +7,13 @@ package review
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
-	"github.com/toolcrib/toolcrib/internal/toolref"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
@@ -22,7 +23,8 @@ import (
 const (
 	// narrowWait is how long a restriction waits for a catalog that hangs.
 	narrowWait = time.Second
-	maxBlocked = 5000
+	// maxShown bounds the blocks, and the effects, in a server's policy.
+	maxShown = 5000
 )
 
 // Desk takes admins' decisions about servers.
@@ -124,13 +126,28 @@ func (d *Desk) Get(ctx context.Context, id string) (*policyv1.ServerPolicy, erro
 
 func describe(ctx context.Context, q *store.Queries, s store.Server) (*policyv1.ServerPolicy, error) {
 	policy := &policyv1.ServerPolicy{
-		ServerId: s.ID, ServerUid: s.UID.String(), Trust: trust(s.Review), Quarantined: s.Quarantined, QuarantineReason: s.QuarantineReason,
+		ServerId:         s.ID,
+		ServerUid:        s.UID.String(),
+		Trust:            trust(s.Review),
+		Quarantined:      s.Quarantined,
+		QuarantineReason: s.QuarantineReason,
+		ToolEffects:      map[string]catalogv1.Effect{},
 	}
 	blocks, err := q.Blocks(ctx, []uuid.UUID{s.UID})
-	for _, b := range blocks[:min(len(blocks), maxBlocked)] {
-		policy.BlockedTools = append(policy.BlockedTools, b.Name)
+	if err != nil {
+		return nil, fmt.Errorf("reading the blocks of server %q: %w", s.ID, err)
 	}
-	return policy, err
+	for _, b := range blocks[:min(len(blocks), maxShown)] {
+		policy.BlockedTools = append(policy.BlockedTools, b.Pattern)
+	}
+	effects, err := q.Effects(ctx, []uuid.UUID{s.UID})
+	if err != nil {
+		return nil, fmt.Errorf("reading the effects of server %q: %w", s.ID, err)
+	}
+	for _, e := range effects[:min(len(effects), maxShown)] {
+		policy.ToolEffects[e.Name] = store.ParseEffect(e.Effect)
+	}
+	return policy, nil
 }
 
 func trust(review bool) policyv1.Trust {
@@ -160,42 +177,4 @@ func (d *Desk) SetQuarantine(ctx context.Context, req *policyv1.SetQuarantineReq
 		}
 		return audit.Append(ctx, q, e)
 	})
-}
-
-// SetBlocked blocks or unblocks a tool, and reports whether that changed anything.
-func (d *Desk) SetBlocked(ctx context.Context, refText, reason string, blocked bool) (changed bool, err error) {
-	ref, ok := toolref.Parse(refText)
-	if !ok || ref == ref.All() || len(ref.Name) > toolref.MaxName {
-		return false, apierr.InvalidArgument.Errorf(`ref: %q is not "server/tool"; to stop a whole server, call SetQuarantine`, refText)
-	}
-	_, err = d.apply(ctx, ref.Server, blocked, func(q *store.Queries, s *store.Server) error {
-		did, err := SetBlocked(ctx, q, s, Block{Name: ref.Name, Reason: reason}, blocked)
-		changed = changed || did
-		return err
-	})
-	return changed, err
-}
-
-// Block names a tool to block or unblock.
-type Block struct {
-	Name, Reason string
-	// Source is a config's, or empty for an admin.
-	Source string
-}
-
-// SetBlocked blocks or unblocks a tool of a locked server, in a transaction.
-func SetBlocked(ctx context.Context, q *store.Queries, s *store.Server, b Block, blocked bool) (changed bool, err error) {
-	var rows int64
-	e := event(audit.ToolBlocked, s)
-	if blocked {
-		rows, err = q.Block(ctx, s.UID, b.Name, b.Source)
-	} else {
-		e.Type = audit.ToolUnblocked
-		rows, err = q.Unblock(ctx, s.UID, b.Name)
-	}
-	if err != nil || rows == 0 {
-		return false, err
-	}
-	e.Ref, e.Reason = toolref.Ref{Server: s.ID, Name: b.Name}.String(), b.Reason
-	return true, audit.Append(ctx, q, e)
 }

@@ -141,7 +141,8 @@ SELECT q.place::bigint AS place, now()::timestamptz AS now, b.uid AS bot_uid, b.
     coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
     coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
     g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
-    (k.name IS NOT NULL)::boolean AS blocked, coalesce(a.digest, '')::text AS approved_digest
+    ARRAY(SELECT k.pattern FROM blocks k WHERE k.server_uid = g.server_uid)::text[] AS block_patterns,
+    coalesce(a.digest, '')::text AS approved_digest, coalesce(e.effect, '')::text AS effect
 FROM (
     SELECT unnest((SELECT $1::int[])) AS place, unnest((SELECT $2::text[])) AS bot_id,
         unnest((SELECT $3::text[])) AS kind, unnest((SELECT $4::text[])) AS ref,
@@ -153,7 +154,7 @@ LEFT JOIN LATERAL (
     WHERE h.holder_uid = b.uid AND h.kind = q.kind AND h.ref = ANY (ARRAY[q.ref, q.wildcard]) OFFSET 0
 ) g ON true
 LEFT JOIN LATERAL (SELECT v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
-LEFT JOIN blocks k ON k.server_uid = g.server_uid AND k.name = q.name
+LEFT JOIN effects e ON e.server_uid = g.server_uid AND e.name = q.name
 LEFT JOIN approvals a ON a.server_uid = g.server_uid AND a.name = q.name
 `
 
@@ -179,8 +180,9 @@ type StandingsRow struct {
 	ServerUID        uuid.NullUUID
 	Review           bool
 	Quarantined      bool
-	Blocked          bool
+	BlockPatterns    []string
 	ApprovedDigest   string
+	Effect           string
 }
 
 // All that policy knows about each of several questions, at one moment: a row
@@ -217,8 +219,9 @@ func (q *Queries) Standings(ctx context.Context, arg StandingsParams) ([]Standin
 			&i.ServerUID,
 			&i.Review,
 			&i.Quarantined,
-			&i.Blocked,
+			&i.BlockPatterns,
 			&i.ApprovedDigest,
+			&i.Effect,
 		); err != nil {
 			return nil, err
 		}
@@ -235,10 +238,13 @@ SELECT now()::timestamptz AS now, b.uid AS bot_uid, b.id AS bot_id, b.labels, b.
     coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
     coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
     g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
+    (CASE WHEN row_number() OVER (PARTITION BY g.server_uid) = 1
+        THEN ARRAY(SELECT k.pattern FROM blocks k WHERE k.server_uid = g.server_uid)
+    END)::text[] AS block_patterns,
     ARRAY(
-        SELECT k.name FROM blocks k WHERE k.server_uid = g.server_uid AND k.name = g.name
-        UNION ALL SELECT k.name FROM blocks k WHERE k.server_uid = g.server_uid AND g.name = '*'
-    )::text[] AS blocked,
+        SELECT e.effect || ' ' || e.name FROM effects e WHERE e.server_uid = g.server_uid AND e.name = g.name
+        UNION ALL SELECT e.effect || ' ' || e.name FROM effects e WHERE e.server_uid = g.server_uid AND g.name = '*'
+    )::text[] AS effects,
     ARRAY(
         SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND a.name = g.name
         UNION ALL SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND g.name = '*'
@@ -266,13 +272,15 @@ type ToolGrantsRow struct {
 	ServerUID        uuid.NullUUID
 	Review           bool
 	Quarantined      bool
-	Blocked          []string
+	BlockPatterns    []string
+	Effects          []string
 	Approved         []string
 }
 
 // All that policy knows about the tools of some bots, at one moment: a row for
-// each mcp grant, with the blocks and approvals that bear on it, or one with an
-// empty ref for a bot that has none.
+// each mcp grant, with the approvals and effects that bear on it, or one with an
+// empty ref for a bot that has none. Any block of a server may bear on any of its
+// tools, so they all come, on just one of that server's rows.
 func (q *Queries) ToolGrants(ctx context.Context, ids []string) ([]ToolGrantsRow, error) {
 	rows, err := q.db.Query(ctx, toolGrants, ids)
 	if err != nil {
@@ -295,7 +303,8 @@ func (q *Queries) ToolGrants(ctx context.Context, ids []string) ([]ToolGrantsRow
 			&i.ServerUID,
 			&i.Review,
 			&i.Quarantined,
-			&i.Blocked,
+			&i.BlockPatterns,
+			&i.Effects,
 			&i.Approved,
 		); err != nil {
 			return nil, err

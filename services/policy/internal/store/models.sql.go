@@ -34,7 +34,14 @@ type Audit struct {
 
 type Block struct {
 	ServerUID uuid.UUID
+	Pattern   string
+	ManagedBy string
+}
+
+type Effect struct {
+	ServerUID uuid.UUID
 	Name      string
+	Effect    string
 	ManagedBy string
 }
 

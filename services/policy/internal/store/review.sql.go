@@ -109,13 +109,13 @@ func (q *Queries) ApprovedDigests(ctx context.Context, serverUids []uuid.UUID) (
 }
 
 const block = `-- name: Block :execrows
-INSERT INTO blocks (server_uid, name, managed_by) VALUES ($1, $2, $3)
-ON CONFLICT (server_uid, name) DO UPDATE SET managed_by = '' WHERE excluded.managed_by = '' AND blocks.managed_by <> ''
+INSERT INTO blocks (server_uid, pattern, managed_by) VALUES ($1, $2, $3)
+ON CONFLICT (server_uid, pattern) DO UPDATE SET managed_by = '' WHERE excluded.managed_by = '' AND blocks.managed_by <> ''
 `
 
 // Blocking by hand what a source has blocked makes the block an admin's.
-func (q *Queries) Block(ctx context.Context, serverUID uuid.UUID, name string, managedBy string) (int64, error) {
-	result, err := q.db.Exec(ctx, block, serverUID, name, managedBy)
+func (q *Queries) Block(ctx context.Context, serverUID uuid.UUID, pattern string, managedBy string) (int64, error) {
+	result, err := q.db.Exec(ctx, block, serverUID, pattern, managedBy)
 	if err != nil {
 		return 0, err
 	}
@@ -123,7 +123,7 @@ func (q *Queries) Block(ctx context.Context, serverUID uuid.UUID, name string, m
 }
 
 const blocks = `-- name: Blocks :many
-SELECT server_uid, name, managed_by FROM blocks WHERE server_uid = ANY ($1::uuid[]) ORDER BY name
+SELECT server_uid, pattern, managed_by FROM blocks WHERE server_uid = ANY ($1::uuid[]) ORDER BY pattern
 `
 
 func (q *Queries) Blocks(ctx context.Context, serverUids []uuid.UUID) ([]Block, error) {
@@ -135,7 +135,7 @@ func (q *Queries) Blocks(ctx context.Context, serverUids []uuid.UUID) ([]Block, 
 	var items []Block
 	for rows.Next() {
 		var i Block
-		if err := rows.Scan(&i.ServerUID, &i.Name, &i.ManagedBy); err != nil {
+		if err := rows.Scan(&i.ServerUID, &i.Pattern, &i.ManagedBy); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -146,12 +146,79 @@ func (q *Queries) Blocks(ctx context.Context, serverUids []uuid.UUID) ([]Block, 
 	return items, nil
 }
 
-const unblock = `-- name: Unblock :execrows
-DELETE FROM blocks WHERE server_uid = $1 AND name = $2
+const clearEffect = `-- name: ClearEffect :execrows
+DELETE FROM effects WHERE server_uid = $1 AND name = $2
 `
 
-func (q *Queries) Unblock(ctx context.Context, serverUID uuid.UUID, name string) (int64, error) {
-	result, err := q.db.Exec(ctx, unblock, serverUID, name)
+func (q *Queries) ClearEffect(ctx context.Context, serverUID uuid.UUID, name string) (int64, error) {
+	result, err := q.db.Exec(ctx, clearEffect, serverUID, name)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
+const effects = `-- name: Effects :many
+SELECT server_uid, name, effect, managed_by FROM effects WHERE server_uid = ANY ($1::uuid[]) ORDER BY name
+`
+
+func (q *Queries) Effects(ctx context.Context, serverUids []uuid.UUID) ([]Effect, error) {
+	rows, err := q.db.Query(ctx, effects, serverUids)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []Effect
+	for rows.Next() {
+		var i Effect
+		if err := rows.Scan(
+			&i.ServerUID,
+			&i.Name,
+			&i.Effect,
+			&i.ManagedBy,
+		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const setEffect = `-- name: SetEffect :execrows
+INSERT INTO effects (server_uid, name, effect, managed_by) VALUES ($1, $2, $3, $4)
+ON CONFLICT (server_uid, name) DO UPDATE SET effect = excluded.effect, managed_by = excluded.managed_by
+WHERE (effects.effect, effects.managed_by) <> (excluded.effect, excluded.managed_by)
+`
+
+type SetEffectParams struct {
+	ServerUID uuid.UUID
+	Name      string
+	Effect    string
+	ManagedBy string
+}
+
+func (q *Queries) SetEffect(ctx context.Context, arg SetEffectParams) (int64, error) {
+	result, err := q.db.Exec(ctx, setEffect,
+		arg.ServerUID,
+		arg.Name,
+		arg.Effect,
+		arg.ManagedBy,
+	)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
+const unblock = `-- name: Unblock :execrows
+DELETE FROM blocks WHERE server_uid = $1 AND pattern = $2
+`
+
+func (q *Queries) Unblock(ctx context.Context, serverUID uuid.UUID, pattern string) (int64, error) {
+	result, err := q.db.Exec(ctx, unblock, serverUID, pattern)
 	if err != nil {
 		return 0, err
 	}

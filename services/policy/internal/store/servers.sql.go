@@ -72,6 +72,7 @@ func (q *Queries) LockServerRows(ctx context.Context, uids []uuid.UUID) ([]Serve
 
 const markRemoved = `-- name: MarkRemoved :exec
 WITH unblocked AS (DELETE FROM blocks WHERE blocks.server_uid = $1),
+    cleared AS (DELETE FROM effects WHERE effects.server_uid = $1),
     unapproved AS (DELETE FROM approvals WHERE approvals.server_uid = $1)
 UPDATE servers SET removed = true WHERE servers.uid = $1
 `

@@ -8,7 +8,8 @@ SELECT q.place::bigint AS place, now()::timestamptz AS now, b.uid AS bot_uid, b.
     coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
     coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
     g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
-    (k.name IS NOT NULL)::boolean AS blocked, coalesce(a.digest, '')::text AS approved_digest
+    ARRAY(SELECT k.pattern FROM blocks k WHERE k.server_uid = g.server_uid)::text[] AS block_patterns,
+    coalesce(a.digest, '')::text AS approved_digest, coalesce(e.effect, '')::text AS effect
 FROM (
     SELECT unnest((SELECT @places::int[])) AS place, unnest((SELECT @bot_ids::text[])) AS bot_id,
         unnest((SELECT @kinds::text[])) AS kind, unnest((SELECT @refs::text[])) AS ref,
@@ -20,21 +21,25 @@ LEFT JOIN LATERAL (
     WHERE h.holder_uid = b.uid AND h.kind = q.kind AND h.ref = ANY (ARRAY[q.ref, q.wildcard]) OFFSET 0
 ) g ON true
 LEFT JOIN LATERAL (SELECT v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
-LEFT JOIN blocks k ON k.server_uid = g.server_uid AND k.name = q.name
+LEFT JOIN effects e ON e.server_uid = g.server_uid AND e.name = q.name
 LEFT JOIN approvals a ON a.server_uid = g.server_uid AND a.name = q.name;
 
 -- name: ToolGrants :many
 -- All that policy knows about the tools of some bots, at one moment: a row for
--- each mcp grant, with the blocks and approvals that bear on it, or one with an
--- empty ref for a bot that has none.
+-- each mcp grant, with the approvals and effects that bear on it, or one with an
+-- empty ref for a bot that has none. Any block of a server may bear on any of its
+-- tools, so they all come, on just one of that server's rows.
 SELECT now()::timestamptz AS now, b.uid AS bot_uid, b.id AS bot_id, b.labels, b.disabled,
     coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
     coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
     g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
+    (CASE WHEN row_number() OVER (PARTITION BY g.server_uid) = 1
+        THEN ARRAY(SELECT k.pattern FROM blocks k WHERE k.server_uid = g.server_uid)
+    END)::text[] AS block_patterns,
     ARRAY(
-        SELECT k.name FROM blocks k WHERE k.server_uid = g.server_uid AND k.name = g.name
-        UNION ALL SELECT k.name FROM blocks k WHERE k.server_uid = g.server_uid AND g.name = '*'
-    )::text[] AS blocked,
+        SELECT e.effect || ' ' || e.name FROM effects e WHERE e.server_uid = g.server_uid AND e.name = g.name
+        UNION ALL SELECT e.effect || ' ' || e.name FROM effects e WHERE e.server_uid = g.server_uid AND g.name = '*'
+    )::text[] AS effects,
     ARRAY(
         SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND a.name = g.name
         UNION ALL SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND g.name = '*'

@@ -21,5 +21,6 @@ UPDATE servers SET quarantined = $2, quarantine_reason = $3 WHERE uid = $1;
 
 -- name: MarkRemoved :exec
 WITH unblocked AS (DELETE FROM blocks WHERE blocks.server_uid = @uid),
+    cleared AS (DELETE FROM effects WHERE effects.server_uid = @uid),
     unapproved AS (DELETE FROM approvals WHERE approvals.server_uid = @uid)
 UPDATE servers SET removed = true WHERE servers.uid = @uid;
