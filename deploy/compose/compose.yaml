@@ -30,7 +30,7 @@ services:
     build: {context: ../.., dockerfile: deploy/Dockerfile}
     command: [toolcrib-catalog]
     environment:
-      TOOLCRIB_DATABASE_URL: postgres://postgres:${POSTGRES_PASSWORD}@postgres/catalog
+      TOOLCRIB_DATABASE_URL: postgres://postgres:${POSTGRES_PASSWORD}@postgres/catalog?sslmode=disable
       TOOLCRIB_LISTEN: ":7401"
       TOOLCRIB_HTTP_LISTEN: ":7403"
       TOOLCRIB_PUBLIC_URL: http://127.0.0.1:7403
@@ -45,7 +45,7 @@ services:
     <<: *service
     command: [toolcrib-policy]
     environment:
-      TOOLCRIB_DATABASE_URL: postgres://postgres:${POSTGRES_PASSWORD}@postgres/policy
+      TOOLCRIB_DATABASE_URL: postgres://postgres:${POSTGRES_PASSWORD}@postgres/policy?sslmode=disable
       TOOLCRIB_LISTEN: ":7402"
       TOOLCRIB_MCP_LISTEN: ":7404"
       TOOLCRIB_MCP_HOST: policy

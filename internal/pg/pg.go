@@ -25,17 +25,16 @@ const (
 
 // Options says which database to use.
 type Options struct {
-	URL      string `name:"database-url" required:"" placeholder:"URL" help:"This service's own database, such as postgres://user:password@host/name. Prefer the variable, which other users cannot see."`
+	URL      string `name:"database-url" required:"" placeholder:"URL" help:"This service's own database, such as postgres://user:password@host/name. Prefer the variable, which other users cannot see. Off loopback, sslmode defaults to verify-full."`
 	MaxConns int32  `name:"database-conns" default:"16" help:"Most connections that this replica opens to the database."`
 }
 
 // Open connects to the database, checks that it will do, and applies the goose
 // migrations that it lacks.
 func Open(ctx context.Context, service string, opts Options, migrations fs.FS) (*pgxpool.Pool, error) {
-	config, err := pgxpool.ParseConfig(opts.URL)
+	config, err := parseConfig(opts.URL)
 	if err != nil {
-		// pgx's message quotes the URL, and can miss a password in a broken one.
-		return nil, errors.New("--database-url: not a valid PostgreSQL URL; it looks like postgres://user:password@host:5432/name, with special characters percent-encoded")
+		return nil, fmt.Errorf("--database-url: %w", err)
 	}
 	if opts.MaxConns < 2 {
 		return nil, errors.New("--database-conns: must be at least 2")
@@ -50,7 +49,7 @@ func Open(ctx context.Context, service string, opts Options, migrations fs.FS) (
 	}
 	pooled, err := inspect(ctx, conn)
 	if err != nil {
-		return nil, fmt.Errorf("--database-url: %w", err)
+		return nil, fmt.Errorf("--database-url: %w", explainTLS(config, err))
 	}
 	if pooled && conn.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
 		// Prepared statements belong to a session, which a pooler does not keep.

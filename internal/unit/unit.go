@@ -70,13 +70,13 @@ func (c *Command) Run(cli *kong.Context) error {
 }
 
 var (
-	pathVariables  = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "PGPASSFILE"}
+	pathVariables  = []string{"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "PGPASSFILE", "PGSSLROOTCERT", "PGSSLCERT", "PGSSLKEY"}
 	proxyVariables = []string{"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy"}
 )
 
 // carry picks the variables to carry over. PATH is how stdio servers are found.
 func carry(getenv func(string) string, dir string) (env []variable, warnings []string) {
-	for _, name := range slices.Concat(pathVariables, proxyVariables, []string{"PATH"}) {
+	for _, name := range slices.Concat(pathVariables, proxyVariables, []string{"PGSSLMODE", "PATH"}) {
 		value, why := getenv(name), ""
 		switch {
 		case value == "":
@@ -85,6 +85,8 @@ func carry(getenv func(string) string, dir string) (env []variable, warnings []s
 			why = "it must be a path or an address, not a file's contents"
 		case slices.Contains(proxyVariables, name) && strings.Contains(value, "@"):
 			why = "it holds a password; under systemd, put it in the EnvironmentFile"
+		case name == "PGSSLROOTCERT" && value == "system":
+			// This stands for the system's authorities, and is not a path.
 		case slices.Contains(pathVariables, name):
 			value, why = absolute(name, value, dir)
 		}

@@ -1,0 +1,88 @@
+package pg
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"regexp"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const modeVariable = "PGSSLMODE"
+
+// emptyMode matches an sslmode with no value, as an unset variable leaves it. pgx
+// would take that for "prefer", which verifies nothing.
+var emptyMode = regexp.MustCompile(`sslmode\s*=\s*(&|''|$)`)
+
+// parseConfig reads a database URL. If a host is off this machine and nothing gives
+// an sslmode, the mode is verify-full.
+func parseConfig(url string) (*pgxpool.Config, error) {
+	if emptyMode.MatchString(url) {
+		return nil, errors.New("sslmode is empty; give it a value, or leave it out")
+	}
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	remote := slices.ContainsFunc(addresses(config), func(to *pgconn.FallbackConfig) bool { return !isLocal(to) })
+	if !remote || os.Getenv(modeVariable) != "" {
+		return config, nil
+	}
+
+	// pgx has no setting for a default, but it ranks the variable below the URL and
+	// the service file. It reads the variable only while it parses.
+	if err := os.Setenv(modeVariable, "verify-full"); err != nil {
+		return nil, fmt.Errorf("setting the default sslmode: %w", err)
+	}
+	defer os.Unsetenv(modeVariable) //nolint:errcheck // The name is valid, since setting it worked.
+	return parseURL(url)
+}
+
+func parseURL(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("reading a file that it or a PG variable names: %w", unreadable)
+	}
+	if err != nil {
+		// pgx's message quotes the URL, and can miss a password in a broken one.
+		return nil, errors.New("not a valid PostgreSQL URL; it looks like postgres://user:password@host:5432/name, with special characters percent-encoded")
+	}
+	return config, nil
+}
+
+// addresses returns every way in which pgx would try to connect.
+func addresses(config *pgxpool.Config) []*pgconn.FallbackConfig {
+	conn := config.ConnConfig
+	first := &pgconn.FallbackConfig{Host: conn.Host, Port: conn.Port, TLSConfig: conn.TLSConfig}
+	return append([]*pgconn.FallbackConfig{first}, conn.Fallbacks...)
+}
+
+func isLocal(to *pgconn.FallbackConfig) bool {
+	network, _ := pgconn.NetworkAddress(to.Host, to.Port)
+	if network == "unix" || to.Host == "localhost" {
+		return true
+	}
+	address, err := netip.ParseAddr(to.Host)
+	return err == nil && address.IsLoopback()
+}
+
+// explainTLS adds what to do about a connection that may have failed for want of a
+// verified certificate. pgx has no type for a server's refusal to speak TLS.
+func explainTLS(config *pgxpool.Config, err error) error {
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	answered := code(err) != ""
+	verified := slices.ContainsFunc(addresses(config), func(to *pgconn.FallbackConfig) bool { return verifies(to.TLSConfig) })
+	if !connecting || answered || !verified {
+		return err
+	}
+	return fmt.Errorf("%w; the server must speak TLS with a certificate that verifies, as is the default off loopback: "+
+		"name its authority with sslrootcert=FILE or PGSSLROOTCERT, or choose another sslmode, such as sslmode=disable on a network that you trust", err)
+}
+
+func verifies(config *tls.Config) bool { return config != nil && !config.InsecureSkipVerify }
