@@ -62,10 +62,13 @@ type Guard struct {
 	// BotToken verifies a token that starts with BotTokenPrefix. Nil if the
 	// service takes none.
 	BotToken func(ctx context.Context, token string) (Principal, error)
+	// CheckPause returns an error while the service serves only admins. Nil if the
+	// service never pauses.
+	CheckPause func(ctx context.Context) error
 }
 
 // Admit returns the caller of a gRPC method, if they may call it. The caller is
-// also returned when only their role is wrong.
+// also returned when they are known but refused.
 func (g Guard) Admit(ctx context.Context, method string) (Principal, error) {
 	if strings.HasPrefix(method, "/grpc.health.v1.Health/") {
 		return Principal{}, nil
@@ -73,6 +76,11 @@ func (g Guard) Admit(ctx context.Context, method string) (Principal, error) {
 	p, err := g.authenticate(ctx)
 	if err != nil || strings.HasPrefix(method, "/grpc.reflection.") {
 		return p, err
+	}
+	if g.CheckPause != nil && p.Role != Admin {
+		if err := g.CheckPause(ctx); err != nil {
+			return p, err
+		}
 	}
 	roles := RolesOf(method)
 	if slices.Contains(roles, p.Role) {

@@ -28,21 +28,56 @@ func TestATokenOrItsHashGivesItsID(t *testing.T) {
 }
 
 func TestABadPrincipalsFileNamesItsFault(t *testing.T) {
-	hash := HashToken("t")
 	for entries, want := range map[string]string{
-		``:                                      "lists no",
-		`{name: a, role: root}`:                 `role "root"`,
-		`{name: a, role: bot}`:                  `role "bot"`,
-		`{name: a, role: admin}`:                "give a token_sha256",
-		`{name: "bot:a", role: admin}`:          "name must match",
-		`{name: a, role: admin, token: SECRET}`: "field token not found",
-		`{name: a, role: admin, token_sha256: SECRET}`:                                                              "line 1",
-		`{name: a, role: admin, token_sha256: [SECRET]}`:                                                            "not the tokens themselves",
-		`{name: a, role: peer, certificate_name: x}, {name: a, role: peer, certificate_name: y}`:                    "listed twice",
-		`{name: a, role: peer, token_sha256: [` + hash + `]}, {name: b, role: admin, token_sha256: [` + hash + `]}`: `shares a token with "a"`,
+		``:                                               "lists no",
+		`{name: a, role: SECRET}`:                        "role must be",
+		`{name: a, role: bot}`:                           "role must be",
+		`{name: a, role: admin}`:                         "give a token_sha256",
+		`{name: "bot:SECRET", role: admin}`:              "name must match",
+		`{name: tcp_SECRET, role: admin}`:                "give a token_sha256",
+		`{name: a, role: admin, token: SECRET}`:          "a field other than",
+		`{name: a, role: admin, SECRET}`:                 "a field other than",
+		`SECRET`:                                         "line 1",
+		`{name: a, role: admin, token_sha256: SECRET}`:   "line 1",
+		`{name: a, role: admin, token_sha256: [SECRET]}`: "not the tokens themselves",
 	} {
 		_, err := ParsePrincipals([]byte("principals: [" + entries + "]"))
 		require.ErrorContains(t, err, want, entries)
 		assert.NotContains(t, err.Error(), "SECRET")
+	}
+}
+
+func TestALaterDuplicateIsLeftOutWhole(t *testing.T) {
+	first := `{name: a, role: viewer, certificate_name: x, token_sha256: [` + HashToken("first") + `]}`
+	for later, want := range map[string]string{
+		`name: a, token_sha256: [OWN]`:                             "listed twice",
+		`name: b, token_sha256: [OWN], certificate_name: x`:        `shares a certificate_name with "a"`,
+		`name: b, token_sha256: [OWN, ` + HashToken("first") + `]`: `shares a token with "a"`,
+	} {
+		later = strings.Replace(later, "OWN", HashToken("own"), 1)
+		p, err := ParsePrincipals([]byte("principals: [" + first + ", {role: admin, " + later + "}]"))
+		require.NoError(t, err)
+		require.Len(t, p.problems, 1)
+		assert.ErrorContains(t, p.problems[0], want)
+		kept, _ := p.ByToken("first")
+		assert.Equal(t, Viewer, kept.Role)
+		_, admitted := p.ByToken("own")
+		assert.False(t, admitted, later)
+	}
+}
+
+func TestABrokenFileKeepsOnlyTheCertificateNamesThatItHolds(t *testing.T) {
+	good, err := ParsePrincipals([]byte("principals: [{name: policy, role: peer, certificate_name: policy}]"))
+	require.NoError(t, err)
+	for text, want := range map[string]int{
+		"[ {name: policy, certificate_name: policy}":     1,
+		"[\r\ncertificate_name: 'policy' # ours\r\n":     1,
+		"[ {name: policy, certificate_name: }":           0,
+		"[ {name: policy, certificate_name: policy.new}": 0,
+		"[\n# certificate_name: policy\n":                0,
+	} {
+		f := &PrincipalsFile{text: []byte(text), lastParsed: good}
+		f.salvage(assert.AnError)
+		assert.Len(t, f.current.byCertificate, want, text)
 	}
 }

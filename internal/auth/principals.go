@@ -13,22 +13,25 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Principals is a parsed principals file.
+// Principals is the usable entries of a principals file.
 type Principals struct {
 	byHash        map[string]Principal
 	byCertificate map[string]Principal
-}
-
-type principalsFile struct {
-	Principals []principalEntry `yaml:"principals"`
+	names         map[string]bool
+	// problems says what is wrong with the file. None quotes a field's value,
+	// which could be a token that was pasted in the wrong place.
+	problems []error
 }
 
 type principalEntry struct {
-	Name            string   `yaml:"name"`
-	Role            string   `yaml:"role"`
-	TokenSHA256     []string `yaml:"token_sha256"`
-	CertificateName string   `yaml:"certificate_name"`
+	Name            string               `yaml:"name"`
+	Role            string               `yaml:"role"`
+	TokenSHA256     []string             `yaml:"token_sha256"`
+	CertificateName string               `yaml:"certificate_name"`
+	Unknown         map[string]yaml.Node `yaml:",inline"`
 }
+
+const fileForm = `the file is a line "principals:" and then entries as new-token prints them`
 
 var (
 	fileRoles = map[string]Role{"admin": Admin, "viewer": Viewer, "runtime": Runtime, "peer": Peer}
@@ -37,29 +40,69 @@ var (
 	hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 )
 
-// ParsePrincipals reads a principals file.
+func newPrincipals() *Principals {
+	return &Principals{
+		byHash:        map[string]Principal{},
+		byCertificate: map[string]Principal{},
+		names:         map[string]bool{},
+	}
+}
+
+// ParsePrincipals reads a principals file, leaving out each entry that is wrong.
+// It fails if the file does not parse, or if no entry is usable.
 func ParsePrincipals(data []byte) (*Principals, error) {
-	var file principalsFile
-	dec := yaml.NewDecoder(bytes.NewReader(data))
-	dec.KnownFields(true)
-	if err := dec.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf(`%w; the file is a line "principals:" and then entries as new-token prints them`, withoutValues(err))
+	p, err := parseEntries(data)
+	if err != nil {
+		return nil, err
 	}
-	if len(file.Principals) == 0 {
-		return nil, errors.New(`it lists no "principals"`)
-	}
-	p := &Principals{byHash: map[string]Principal{}, byCertificate: map[string]Principal{}}
-	names := map[string]bool{}
-	for i, entry := range file.Principals {
-		if names[entry.Name] {
-			return nil, fmt.Errorf("principal %q is listed twice", entry.Name)
-		}
-		names[entry.Name] = true
-		if err := p.add(entry); err != nil {
-			return nil, fmt.Errorf("principal %d (%q): %w", i+1, entry.Name, err)
-		}
+	if len(p.names) == 0 {
+		return nil, errors.Join(p.problems...)
 	}
 	return p, nil
+}
+
+// parseEntries fails only if it finds no entries to judge.
+func parseEntries(data []byte) (*Principals, error) {
+	var file struct {
+		Principals []yaml.Node          `yaml:"principals"`
+		Unknown    map[string]yaml.Node `yaml:",inline"`
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("%w; %s", withoutValues(err), fileForm)
+	}
+	if len(file.Principals) == 0 {
+		return nil, fmt.Errorf(`it lists no "principals"; %s`, fileForm)
+	}
+
+	p := newPrincipals()
+	if len(file.Unknown) > 0 {
+		p.problems = append(p.problems, errors.New(`a top-level key other than "principals" is ignored`))
+	}
+	if err := decoder.Decode(new(yaml.Node)); !errors.Is(err, io.EOF) {
+		p.problems = append(p.problems, errors.New("what follows the first YAML document is ignored"))
+	}
+	for i, node := range file.Principals {
+		var entry principalEntry
+		err := node.Decode(&entry)
+		if err == nil {
+			err = p.check(entry)
+		}
+		if err != nil {
+			p.problems = append(p.problems, fmt.Errorf("principal %d%s, on line %d: %w", i+1, entry.label(), node.Line, withoutValues(err)))
+			continue
+		}
+		p.add(entry)
+	}
+	return p, nil
+}
+
+// label returns the entry's name for a message, unless it could be something else.
+func (e principalEntry) label() string {
+	if !namePattern.MatchString(e.Name) || TokenID(e.Name) != e.Name {
+		return ""
+	}
+	return fmt.Sprintf(" (%q)", e.Name)
 }
 
 var quotedValue = regexp.MustCompile(" `[^`]*`")
@@ -69,13 +112,18 @@ func withoutValues(err error) error {
 	return errors.New(quotedValue.ReplaceAllString(err.Error(), ""))
 }
 
-func (p *Principals) add(entry principalEntry) error {
-	role, ok := fileRoles[entry.Role]
+// check returns what is wrong with an entry, by itself or beside the earlier ones.
+func (p *Principals) check(entry principalEntry) error {
+	_, knownRole := fileRoles[entry.Role]
 	switch {
+	case len(entry.Unknown) > 0:
+		return errors.New("it has a field other than name, role, token_sha256 and certificate_name")
 	case !namePattern.MatchString(entry.Name):
 		return fmt.Errorf("name must match %s", namePattern)
-	case !ok:
-		return fmt.Errorf("role %q is not admin, viewer, runtime or peer", entry.Role)
+	case p.names[entry.Name]:
+		return errors.New("its name is listed twice")
+	case !knownRole:
+		return errors.New("role must be admin, viewer, runtime or peer")
 	case len(entry.TokenSHA256) == 0 && entry.CertificateName == "":
 		return errors.New("give a token_sha256 list or a certificate_name")
 	}
@@ -87,16 +135,27 @@ func (p *Principals) add(entry principalEntry) error {
 		if other, taken := p.byHash[hash]; taken {
 			return fmt.Errorf("it shares a token with %q", other.Name)
 		}
-		p.byHash[hash] = Principal{Name: entry.Name, Role: role, TokenID: TokenID(hash)}
 	}
-	if name := entry.CertificateName; name != "" {
-		if other, taken := p.byCertificate[name]; taken {
-			return fmt.Errorf("it shares a certificate_name with %q", other.Name)
-		}
-		p.byCertificate[name] = Principal{Name: entry.Name, Role: role}
+	if other, taken := p.byCertificate[entry.CertificateName]; taken {
+		return fmt.Errorf("it shares a certificate_name with %q", other.Name)
 	}
 	return nil
 }
+
+func (p *Principals) add(entry principalEntry) {
+	role := fileRoles[entry.Role]
+	p.names[entry.Name] = true
+	for _, hash := range entry.TokenSHA256 {
+		hash = strings.ToLower(hash)
+		p.byHash[hash] = Principal{Name: entry.Name, Role: role, TokenID: TokenID(hash)}
+	}
+	if entry.CertificateName != "" {
+		p.byCertificate[entry.CertificateName] = Principal{Name: entry.Name, Role: role}
+	}
+}
+
+// Problems returns how many things are wrong with the file.
+func (p *Principals) Problems() int { return len(p.problems) }
 
 // ByToken returns the principal that holds the token.
 func (p *Principals) ByToken(token string) (Principal, bool) {

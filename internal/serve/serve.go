@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/loop"
 	"github.com/toolcrib/toolcrib/internal/reload"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
@@ -39,7 +40,7 @@ type Server struct {
 	probes      net.Listener
 	listener    net.Listener
 	options     []grpc.ServerOption
-	principals  *reload.Value[*auth.Principals]
+	principals  *auth.PrincipalsFile
 	sites       []*Site
 	flushTraces func()
 }
@@ -51,6 +52,8 @@ type Service struct {
 	Ping func(context.Context) error
 	// BotToken verifies bots' own tokens. It may be nil.
 	BotToken func(context.Context, string) (auth.Principal, error)
+	// CheckPause returns an error while only admins are served. It may be nil.
+	CheckPause func(context.Context) error
 	// MaxRequestBytes is where gRPC refuses a message unread.
 	MaxRequestBytes int
 }
@@ -60,9 +63,12 @@ type Service struct {
 func Listen(ctx context.Context, name, address string, flags Flags) (*Server, error) {
 	s := &Server{flags: flags}
 	var err error
-	if s.principals, err = reload.File(flags.PrincipalsFile, auth.ParsePrincipals); err != nil {
+	if s.principals, err = auth.OpenPrincipals(flags.PrincipalsFile); err != nil {
 		return nil, fmt.Errorf("--principals-file: %w", err)
 	}
+	telemetry.GaugeFunc("principals_problems", "Entries of the principals file that are ignored, or 1 if it cannot be read at all.", func() float64 {
+		return float64(s.principals.Get().Problems())
+	})
 	config, err := flags.TLS.Config("h2")
 	if err != nil {
 		return nil, err
@@ -92,7 +98,12 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 	defer s.flushTraces()
 	stopping, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	interceptors, err := intercept(stopping, auth.Guard{Principals: s.principals.Get, BotToken: service.BotToken})
+	// A mistake in the file is logged when it is made, even if nobody calls.
+	go loop.Every(stopping, reload.Interval, "reading the principals file", func(context.Context) error {
+		s.principals.Get()
+		return nil
+	})
+	interceptors, err := intercept(stopping, auth.Guard{Principals: s.principals.Get, BotToken: service.BotToken, CheckPause: service.CheckPause})
 	if err != nil {
 		return err
 	}

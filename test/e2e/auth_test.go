@@ -147,7 +147,7 @@ func TestThePrincipalsFileIsReadAgain(t *testing.T) {
 	_, err = watch.Recv()
 	require.NoError(t, err)
 
-	require.NoError(t, os.WriteFile(s.PrincipalsFile, []byte("principals: [broken"), 0o600))
+	require.NoError(t, os.WriteFile(s.PrincipalsFile, []byte(rig.Principals()+"  - [broken"), 0o600))
 	s.Catalogs[0].AwaitLog("keeping the last good contents")
 	s.Server("files")
 
