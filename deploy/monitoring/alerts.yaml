@@ -55,3 +55,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A replica is using all of its database connections.
+      - alert: ToolcribPrincipalsFileWrong
+        expr: toolcrib_principals_problems > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A replica ignores some or all of its principals file. Its log says which line is wrong.
+      - alert: ToolcribPausedAfterRestore
+        expr: max(toolcrib_paused) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Policy's database was restored, and only admins are served. Redo what narrowed access, then resume.

@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -69,10 +67,10 @@ func TestAudit(t *testing.T) {
 		resp := must(s.call(&policyv1.CallToolRequest{ArgumentsJson: arguments}))(t)
 		assert.True(t, resp.GetIsError())
 		started, finished := s.only(s.ofBot("call.started")), s.only(s.ofBot("call.finished"))
-		assert.Equal(t, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(arguments))), started.GetArgumentsDigest())
+		assert.Regexp(t, "^hmac-sha256:[0-9a-f]{64}$", started.GetArgumentsDigest())
 		assert.EqualValues(t, len(arguments), started.GetArgumentsSize())
 		assert.Equal(t, "tool_error", started.GetOutcome())
-		assert.Equal(t, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(resp.GetResultJson()))), finished.GetResultDigest())
+		assert.Regexp(t, "^hmac-sha256:[0-9a-f]{64}$", finished.GetResultDigest())
 		assert.EqualValues(t, len(resp.GetResultJson()), finished.GetResultSize())
 		assert.NotContains(t, s.PolicyDB.Dump()+s.Policies[1].Log(), "private-")
 	})

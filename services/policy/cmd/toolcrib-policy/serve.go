@@ -17,6 +17,7 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
 	"github.com/toolcrib/toolcrib/services/policy/internal/mcpserver"
+	"github.com/toolcrib/toolcrib/services/policy/internal/pause"
 	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
 	"github.com/toolcrib/toolcrib/services/policy/internal/removal"
 	"github.com/toolcrib/toolcrib/services/policy/internal/review"
@@ -67,10 +68,20 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer db.Close()
 	parts := c.assemble(db, client)
 	defer parts.Trail.Flush()
+	parts.Pause, err = pause.Open(ctx, db)
+	if err != nil {
+		return err
+	}
 	maxRequestBytes := int(max(c.Calls.MaxArgumentsBytes, c.Configs.MaxConfigBytes)) + requestSlack
 	site.Handler = (&mcpserver.Endpoint{
-		Options: c.MCP, Tokens: parts.Tokens, Decider: parts.Decider, Shelf: parts.Shelf, Caller: parts.Caller,
-		Hub: parts.Hub, MaxRequestBytes: maxRequestBytes,
+		Options:         c.MCP,
+		Tokens:          parts.Tokens,
+		Decider:         parts.Decider,
+		Shelf:           parts.Shelf,
+		Caller:          parts.Caller,
+		Hub:             parts.Hub,
+		Pause:           parts.Pause,
+		MaxRequestBytes: maxRequestBytes,
 	}).Handler()
 
 	var background sync.WaitGroup
@@ -79,10 +90,15 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer stop()
 	background.Go(func() { (&follow.Follower{Store: db, Catalog: client, Defaults: c.Defaults}).Run(ctx) })
 	background.Go(func() { parts.Hub.Run(ctx) })
+	background.Go(func() { parts.Pause.Run(ctx) })
 	background.Go(func() { parts.Trail.Retain(ctx, c.AuditRetention) })
 
 	return server.Serve(ctx, serve.Service{
-		Register: parts.Register, Ping: db.Ping, BotToken: parts.Tokens.Verify, MaxRequestBytes: maxRequestBytes,
+		Register:        parts.Register,
+		Ping:            db.Ping,
+		BotToken:        parts.Tokens.Verify,
+		CheckPause:      parts.Pause.Check,
+		MaxRequestBytes: maxRequestBytes,
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/pause"
 	"github.com/toolcrib/toolcrib/services/policy/internal/removal"
 	"github.com/toolcrib/toolcrib/services/policy/internal/review"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
@@ -31,6 +32,7 @@ type Parts struct {
 	Applier *apply.Applier
 	Shelf   *toolset.Shelf
 	Hub     *watch.Hub
+	Pause   *pause.Gate
 }
 
 type policyService struct {

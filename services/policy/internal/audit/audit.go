@@ -6,6 +6,7 @@ package audit
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -33,6 +34,7 @@ const (
 	GrantRevoked         = "grant.revoked"
 	GrantReleased        = "grant.released"
 	GrantWithdrawn       = "grant.withdrawn"
+	PolicyResumed        = "policy.resumed"
 	ConfigApplied        = "config.applied"
 	TokenCreated         = "token.created"
 	TokenRevoked         = "token.revoked"
@@ -55,11 +57,14 @@ const (
 // free of NUL.
 type Event = policyv1.AuditEvent
 
-// Append adds records in the name of ctx's principal. q may be a transaction.
+// Append adds records in the name of ctx's principal. q may be a transaction. Each
+// record that can narrow access is also logged, once it is committed.
 func Append(ctx context.Context, q *store.Queries, events ...*Event) error {
 	if len(events) == 0 {
 		return nil
 	}
+	// This comes first because newRow takes the events apart.
+	lines := narrowingLines(ctx, events)
 	rows := make([]row, len(events))
 	for i, event := range events {
 		var err error
@@ -67,8 +72,11 @@ func Append(ctx context.Context, q *store.Queries, events ...*Event) error {
 			return err
 		}
 	}
-	_, err := insert(ctx, q, rows)
-	return err
+	if _, err := insert(ctx, q, rows); err != nil {
+		return fmt.Errorf("appending to the audit trail: %w", err)
+	}
+	q.AfterCommit(func(confirmed bool) { logNarrowing(ctx, lines, confirmed) })
+	return nil
 }
 
 // row is a record as it is stored.

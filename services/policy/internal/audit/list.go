@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -52,13 +53,17 @@ func (t *Trail) List(ctx context.Context, req *policyv1.ListAuditEventsRequest) 
 
 	resp := &policyv1.ListAuditEventsResponse{}
 	err = t.store.Snapshot(ctx, func(q *store.Queries) error {
+		key, err := q.AuditDigestKey(ctx)
+		if err != nil {
+			return fmt.Errorf("reading the key for digests: %w", err)
+		}
 		for {
 			filter.MaxRows = min(chunk, p.Limit())
 			rows, err := q.AuditBefore(ctx, filter)
 			if err != nil {
 				return err
 			}
-			events, err := describe(ctx, q, rows)
+			events, err := describe(ctx, q, key, rows)
 			if err != nil {
 				return err
 			}
@@ -89,10 +94,7 @@ func bound(field string, t *timestamppb.Timestamp, unset time.Time) (time.Time, 
 	return t.AsTime().Add(time.Microsecond - 1).Truncate(time.Microsecond), nil
 }
 
-// During a rolling upgrade, a newer replica may have written fields we lack.
-var detailsReader = protojson.UnmarshalOptions{DiscardUnknown: true}
-
-func describe(ctx context.Context, q *store.Queries, rows []store.Audit) ([]*Event, error) {
+func describe(ctx context.Context, q *store.Queries, key digestKey, rows []store.Audit) ([]*Event, error) {
 	var started []string
 	for _, r := range rows {
 		if r.Type == CallStarted {
@@ -111,11 +113,13 @@ func describe(ctx context.Context, q *store.Queries, rows []store.Audit) ([]*Eve
 	events := make([]*Event, len(rows))
 	for i, r := range rows {
 		e := &Event{}
-		if err := detailsReader.Unmarshal(r.Details, e); err != nil {
+		if err := protojson.Unmarshal(r.Details, e); err != nil {
 			return nil, err
 		}
 		e.Id, e.Time, e.Type, e.Principal, e.TokenId = strconv.FormatInt(r.ID, 10), timestamppb.New(r.Time), r.Type, r.Principal, r.TokenID
 		e.UserId, e.BotId, e.ServerId, e.CallId = r.UserID, r.BotID, r.ServerID, r.CallID
+		e.ArgumentsDigest = key.show(e.GetArgumentsDigest())
+		e.ResultDigest = key.show(e.GetResultDigest())
 		if r.Type == CallStarted {
 			e.Outcome = cmp.Or(outcomes[r.CallID], OutcomeUnknown)
 		}

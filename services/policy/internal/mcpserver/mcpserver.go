@@ -22,6 +22,7 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/pause"
 	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
 	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 )
@@ -57,6 +58,7 @@ type Endpoint struct {
 	Shelf           *toolset.Shelf
 	Caller          *call.Caller
 	Hub             *watch.Hub
+	Pause           *pause.Gate
 	MaxRequestBytes int
 }
 
@@ -84,7 +86,8 @@ func (e *Endpoint) Handler() http.Handler {
 	return mux
 }
 
-// admit returns a context that carries the bot, and ends when its token does.
+// admit returns a context that carries the bot, and ends when its token does or
+// policy pauses.
 func (e *Endpoint) admit(r *http.Request) (context.Context, context.CancelCauseFunc, error) {
 	if !e.allows(r.Host) {
 		return nil, nil, apierr.RoleDenied.Errorf("the Host header is not one of policy's --mcp-host names")
@@ -98,15 +101,24 @@ func (e *Endpoint) admit(r *http.Request) (context.Context, context.CancelCauseF
 	if token = strings.TrimSpace(token); !strings.EqualFold(scheme, "Bearer") || !strings.HasPrefix(token, auth.BotTokenPrefix) {
 		return nil, nil, apierr.Unauthenticated.Errorf(`send a bot's own token, from CreateBotToken, in the header "Authorization: Bearer TOKEN"`)
 	}
-	p, err := e.Tokens.Verify(r.Context(), token)
+	p, err := e.verify(r.Context(), token)
 	if err != nil {
 		return nil, nil, err
 	}
 	ctx, stop := auth.While(auth.NewContext(r.Context(), p), func(ctx context.Context) error {
-		_, err := e.Tokens.Verify(ctx, token)
+		_, err := e.verify(ctx, token)
 		return err
 	})
 	return ctx, stop, nil
+}
+
+// verify returns the bot that a token stands for, if it may be served.
+func (e *Endpoint) verify(ctx context.Context, token string) (auth.Principal, error) {
+	p, err := e.Tokens.Verify(ctx, token)
+	if err != nil {
+		return auth.Principal{}, err
+	}
+	return p, e.Pause.Check(ctx)
 }
 
 func refuse(w http.ResponseWriter, r *http.Request, err error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/pg"
 )
 
@@ -62,7 +63,37 @@ func (s *Store) Tx(ctx context.Context, fn func(*Queries) error) error {
 
 // TxOrDryRun is pg.TxOrDryRun on this database.
 func (s *Store) TxOrDryRun(ctx context.Context, dryRun bool, fn func(*Queries) error) error {
-	return pg.TxOrDryRun(ctx, s.pool, dryRun, func(tx pgx.Tx) error { return fn(New(tx)) })
+	var last *transaction
+	err := pg.TxOrDryRun(ctx, s.pool, dryRun, func(tx pgx.Tx) error {
+		// A try that ended in deadlock takes its hooks with it.
+		last = &transaction{Tx: tx}
+		return fn(New(last))
+	})
+	mayHaveCommitted := err == nil || apierr.ReasonOf(err) == apierr.CommitOutcomeUnknown
+	if mayHaveCommitted && !dryRun {
+		for _, hook := range last.afterCommit {
+			hook(err == nil)
+		}
+	}
+	return err
+}
+
+// transaction is what Queries run on inside Tx.
+type transaction struct {
+	pgx.Tx
+	afterCommit []func(confirmed bool)
+}
+
+// AfterCommit runs hook once what q has written is committed, which outside a
+// transaction is at once. It does not run after a rollback or a dry run. If the
+// database went away during the commit, it runs with confirmed false.
+func (q *Queries) AfterCommit(hook func(confirmed bool)) {
+	tx, ok := q.db.(*transaction)
+	if !ok {
+		hook(true)
+		return
+	}
+	tx.afterCommit = append(tx.afterCommit, hook)
 }
 
 // Snapshot is pg.Snapshot on this database.

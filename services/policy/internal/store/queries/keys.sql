@@ -1,0 +1,2 @@
+-- name: AuditDigestKey :one
+SELECT secret FROM keys WHERE name = 'audit_digests';
