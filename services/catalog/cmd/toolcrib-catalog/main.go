@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/pg"
 	"github.com/toolcrib/toolcrib/internal/serve"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/rekey"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
 
@@ -24,13 +25,22 @@ func main() {
 }
 
 type migrateCommand struct {
-	Database pg.Options `embed:""`
+	Database       pg.Options `embed:""`
+	SealingKeyFile string     `placeholder:"FILE" help:"Keys with which to seal what an earlier release stored in the clear. Without them, the catalog does so when it starts."`
 }
 
 func (c *migrateCommand) Run(ctx context.Context) error {
 	db, err := store.Open(ctx, c.Database)
-	if err == nil {
-		db.Close()
+	if err != nil {
+		return err
 	}
-	return err
+	defer db.Close()
+	if c.SealingKeyFile == "" {
+		return nil
+	}
+	file, err := storage{SealingKeyFile: c.SealingKeyFile}.ring()
+	if err != nil {
+		return err
+	}
+	return rekey.SealClear(ctx, db, file.Get())
 }

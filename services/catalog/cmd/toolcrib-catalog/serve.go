@@ -69,6 +69,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err := keys.Update(ctx); err != nil {
 		return err
 	}
+	if err := rekey.SealClear(ctx, db, keys.Ring()); err != nil {
+		return err
+	}
 
 	servers := &registry.Registry{Store: db, Ring: keys.Ring, AllowsCommand: c.Upstream.AllowsCommand}
 	network := egress.FromEnvironment(egress.Guard{AllowLoopback: c.AllowLoopback})

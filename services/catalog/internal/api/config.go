@@ -47,10 +47,14 @@ func (s *peerService) discover(ctx context.Context, results []*registry.Result) 
 	}
 }
 
-func (s *peerService) ExportServers(_ *catalogv1.ExportServersRequest, stream catalogv1.PeerService_ExportServersServer) error {
+func (s *peerService) ExportServers(req *catalogv1.ExportServersRequest, stream catalogv1.PeerService_ExportServersServer) error {
+	view := registry.ViewerView
+	if req.GetForAdmin() {
+		view = registry.AdminView
+	}
 	rows, err := s.Store.ServersByID(stream.Context(), nil)
 	for _, row := range rows {
-		server, err := registry.Describe(row)
+		server, err := s.Registry.Describe(row, view)
 		if err == nil {
 			err = stream.Send(&catalogv1.ExportServersResponse{Server: server})
 		}

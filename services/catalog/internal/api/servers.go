@@ -5,11 +5,20 @@ import (
 	"slices"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/page"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
+
+// describe shows a server as the caller's role may see it.
+func (s *catalogService) describe(ctx context.Context, row store.Server) (*catalogv1.Server, error) {
+	if auth.From(ctx).Role == auth.Admin {
+		return s.Registry.Describe(row, registry.AdminView)
+	}
+	return s.Registry.Describe(row, registry.ViewerView)
+}
 
 func (s *catalogService) CreateServer(ctx context.Context, req *catalogv1.CreateServerRequest) (*catalogv1.CreateServerResponse, error) {
 	row, err := s.Registry.Create(ctx, actor(ctx), req.GetServer())
@@ -21,7 +30,7 @@ func (s *catalogService) CreateServer(ctx context.Context, req *catalogv1.Create
 	if listed, err := s.Refresher.Now(ctx, actor(ctx), row.UID); err == nil {
 		row = listed
 	}
-	server, err := registry.Describe(row)
+	server, err := s.describe(ctx, row)
 	return &catalogv1.CreateServerResponse{Server: server}, err
 }
 
@@ -30,7 +39,7 @@ func (s *catalogService) GetServer(ctx context.Context, req *catalogv1.GetServer
 	if err != nil {
 		return nil, err
 	}
-	server, err := registry.Describe(row)
+	server, err := s.describe(ctx, row)
 	return &catalogv1.GetServerResponse{Server: server}, err
 }
 
@@ -45,7 +54,7 @@ func (s *catalogService) ListServers(ctx context.Context, req *catalogv1.ListSer
 	}
 	resp := &catalogv1.ListServersResponse{}
 	for _, row := range rows {
-		server, err := registry.Describe(row)
+		server, err := s.describe(ctx, row)
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +72,7 @@ func (s *catalogService) UpdateServer(ctx context.Context, req *catalogv1.Update
 	if err != nil {
 		return nil, err
 	}
-	server, err := registry.Describe(row)
+	server, err := s.describe(ctx, row)
 	return &catalogv1.UpdateServerResponse{Server: server}, err
 }
 
@@ -80,7 +89,7 @@ func (s *catalogService) RefreshServer(ctx context.Context, req *catalogv1.Refre
 	if row, err = s.Refresher.Now(ctx, actor(ctx), row.UID); err != nil {
 		return nil, err
 	}
-	server, err := registry.Describe(row)
+	server, err := s.describe(ctx, row)
 	if err != nil {
 		return nil, err
 	}

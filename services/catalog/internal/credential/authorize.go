@@ -27,7 +27,7 @@ type Link struct {
 
 // Start begins an authorization-code flow for a user, or for the server itself.
 func (v *Vault) Start(ctx context.Context, actor store.Actor, row store.Server, user string) (link Link, err error) {
-	s, err := serverFor(row, user)
+	s, err := v.serverFor(row, user)
 	switch {
 	case err != nil:
 		return link, err
@@ -125,7 +125,7 @@ func (v *Vault) Finish(ctx context.Context, query url.Values) (Connection, error
 		return Connection{}, err
 	}
 	connection := Connection{row.ID, row.DisplayName, pending.UserID}
-	s, err := serverFor(row, pending.UserID)
+	s, err := v.serverFor(row, pending.UserID)
 	if apierr.ReasonOf(err) == apierr.ServerNotPerUser {
 		return connection, voidLink()
 	} else if err != nil {

@@ -3,7 +3,8 @@
 //
 // A credential is read from the database for every use, so a change holds at
 // once on every replica. It is bound to the origin or command line that it was
-// given for, and is sent to no other. A user's call never carries the server's.
+// given for, and is sent to no other. A user's call never carries the server's,
+// nor any secret of the server's settings that is not meant for every user.
 package credential
 
 import (
@@ -142,11 +143,21 @@ type server struct {
 	id       string
 	version  int64
 	endpoint endpoint.Endpoint
+	// destination holds the arguments in the clear.
+	destination string
 }
 
-func serverOf(row store.Server) (server, error) {
-	e, err := endpoint.Decode(row.Endpoint)
-	return server{row.UID, row.ID, row.SettingsVersion, e}, err
+func (v *Vault) serverOf(row store.Server) (server, error) {
+	return v.withEndpoint(server{uid: row.UID, id: row.ID, version: row.SettingsVersion}, row.Endpoint)
+}
+
+// withEndpoint completes a server from its stored endpoint.
+func (v *Vault) withEndpoint(s server, stored []byte) (_ server, err error) {
+	if s.endpoint, err = endpoint.Decode(stored); err != nil {
+		return s, err
+	}
+	s.destination, err = s.endpoint.Destination(v.ring(), s.uid)
+	return s, err
 }
 
 // binding stands for the settings with which a credential of a kind may be used.
@@ -155,7 +166,7 @@ func (s server) binding(kind string) string {
 		// It costs nothing to fetch another after any change.
 		return "settings:" + strconv.FormatInt(s.version, 10)
 	}
-	sum := sha256.Sum256([]byte(s.endpoint.Destination()))
+	sum := sha256.Sum256([]byte(s.destination))
 	return "destination:" + hex.EncodeToString(sum[:])
 }
 

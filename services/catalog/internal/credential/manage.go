@@ -25,7 +25,7 @@ func (v *Vault) Set(ctx context.Context, actor store.Actor, req *catalogv1.SetCr
 		if locked, err = registry.Lock(ctx, q, req.GetServerId()); err != nil {
 			return err
 		}
-		s, err := serverFor(locked, req.GetUserId())
+		s, err := v.serverFor(locked, req.GetUserId())
 		if err != nil {
 			return err
 		}
@@ -52,12 +52,12 @@ func (v *Vault) Set(ctx context.Context, actor store.Actor, req *catalogv1.SetCr
 }
 
 // serverFor refuses a user on a server that would never use their credential.
-func serverFor(row store.Server, user string) (server, error) {
+func (v *Vault) serverFor(row store.Server, user string) (server, error) {
 	if user != "" && !row.PerUser {
 		return server{}, apierr.ServerNotPerUser.Errorf("server %q has one credential for everyone, which only an admin can set, without a user_id; "+
 			"for one for each user, set its credential_mode to CREDENTIAL_MODE_PER_USER", row.ID)
 	}
-	return serverOf(row)
+	return v.serverOf(row)
 }
 
 func static(s server, req *catalogv1.SetCredentialRequest) (secret, error) {
@@ -186,11 +186,14 @@ func (v *Vault) List(ctx context.Context, req *catalogv1.ListCredentialsRequest)
 	}
 	resp := &catalogv1.ListCredentialsResponse{}
 	for _, row := range rows {
-		s, err := serverOf(row.Server)
-		if err != nil {
+		s, err := v.serverOf(row.Server)
+		if err != nil && apierr.ReasonOf(err) != apierr.SealingKeyMissing {
 			return nil, err
 		}
 		described := describe(s, row.Credential)
+		if err != nil {
+			described.Message = apierr.As(err).Message
+		}
 		if !p.Add(position{s.id, row.Credential.UserID}, described) {
 			break
 		}

@@ -15,7 +15,7 @@ const revocationsAtOnce = 4
 // Revoke revokes the tokens of credentials whose deletion has committed. It
 // does so in the background and once: what fails is logged, and left to expire.
 func (v *Vault) Revoke(row store.Server, deleted []store.CredentialRow) {
-	s, err := serverOf(row)
+	s, err := v.serverOf(row)
 	if err != nil {
 		return
 	}

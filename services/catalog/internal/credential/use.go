@@ -89,11 +89,11 @@ func (v *Vault) wantScopes(ctx context.Context, h *held, scopes []string) {
 // current returns the credential to use, or nil if none is needed. refused, if
 // set, is one whose access token must not be returned.
 func (v *Vault) current(ctx context.Context, a Access, refused *held) (*held, error) {
-	e, err := endpoint.Decode(a.Endpoint)
+	s, err := v.withEndpoint(server{uid: a.UID, id: a.ID, version: a.Version}, a.Endpoint)
 	if err != nil {
 		return nil, err
 	}
-	s, o := server{a.UID, a.ID, a.Version, e}, owner{server: a.UID}
+	o := owner{server: a.UID}
 	if a.PerUser {
 		if o.user = a.User; o.user == "" || strings.ContainsRune(o.user, 0) {
 			return nil, needsAuthorization("the server takes each user's own credential, and the call names no user; give a user_id")
@@ -160,28 +160,31 @@ func (v *Vault) equip(a Access, h *held) upstream.Server {
 	if s.Credential = h.ID; h.Grant != nil {
 		s.Token = upstream.Token{Revision: h.Revision, Value: h.Grant.AccessToken}
 	}
-	s.Target = func() (upstream.Target, error) {
-		e, err := endpoint.Decode(a.Endpoint)
-		if err != nil {
-			return upstream.Target{}, err
-		}
-		target, err := e.Open(v.ring(), a.UID)
-		if err != nil {
-			return target, err
-		}
-		if target.ID, target.Known = a.ID, a.Known; a.PerUser && target.HTTP != nil {
-			target.HTTP.Header.Del("Authorization")
-		}
-		for name, value := range h.Headers {
-			target.HTTP.Header.Set(name, value)
-			target.Secrets = append(target.Secrets, value)
-		}
-		for name, value := range h.Env {
-			target.Stdio.Env, target.Secrets = append(target.Stdio.Env, name+"="+value), append(target.Secrets, value)
-		}
-		return target, nil
-	}
+	s.Target = func() (upstream.Target, error) { return v.target(a, h.secret) }
 	return s
+}
+
+// target unseals a server's endpoint, and adds a credential to it.
+func (v *Vault) target(a Access, credential secret) (upstream.Target, error) {
+	e, err := endpoint.Decode(a.Endpoint)
+	if err != nil {
+		return upstream.Target{}, err
+	}
+	open := e.Open
+	if a.PerUser {
+		open = e.OpenForUser
+	}
+	target, err := open(v.ring(), a.UID)
+	if shared, ok := errors.AsType[*endpoint.SharedSecretError](err); ok {
+		return upstream.Target{}, needsAuthorization("%v", shared)
+	}
+	if err != nil {
+		return upstream.Target{}, err
+	}
+	target.ID = a.ID
+	target.Known = a.Known
+	e.AddCredential(&target, credential.Headers, credential.Env)
+	return target, nil
 }
 
 // Existing returns those of the credentials that have not been replaced or deleted.

@@ -14,7 +14,6 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
-	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/seal"
 )
 
@@ -34,11 +33,10 @@ func invalid(format string, args ...any) error {
 	return apierr.InvalidArgument.Errorf("server."+format, args...)
 }
 
-// Build checks the endpoint that a request gives a server and seals its
-// secrets. A placeholder keeps the secret that old has in that slot, and so does
-// the same value given again, so that an endpoint that has not changed encodes
-// as it did.
-func Build(ring *seal.Ring, uid uuid.UUID, server *catalogv1.Server, old Endpoint) (Endpoint, error) {
+// Build checks the endpoint that a request gives a server and seals its values.
+// A placeholder keeps what old has in its place. variables are those that went
+// into the server, if a config gave it.
+func Build(ring *seal.Ring, uid uuid.UUID, server *catalogv1.Server, variables Variables, old Endpoint) (Endpoint, error) {
 	var (
 		e     Endpoint
 		given map[string]string
@@ -56,47 +54,45 @@ func Build(ring *seal.Ring, uid uuid.UUID, server *catalogv1.Server, old Endpoin
 		return Endpoint{}, err
 	}
 
-	e.Secrets = make(map[string]seal.Value, len(given))
-	var stranded []string
-	for _, slot := range slices.Sorted(maps.Keys(given)) {
-		place := seal.Place{Server: uid, Slot: slot}
-		kept, stored := old.Secrets[slot]
-		switch was, err := ring.Open(place, kept); {
-		case given[slot] != Placeholder && (err != nil || was != given[slot]):
-			kept = ring.Seal(place, given[slot])
-		case !stored:
-			return Endpoint{}, apierr.InvalidArgument.Errorf("%s is %q, which keeps a stored secret, and there is none; give its value", slot, Placeholder)
-		case given[slot] == Placeholder && e.recipient(slot) != old.recipient(slot):
-			stranded = append(stranded, slot)
-		}
-		e.Secrets[slot] = kept
+	if err := e.setNames(server); err != nil {
+		return Endpoint{}, err
 	}
-	if len(stranded) > 0 {
-		return Endpoint{}, apierr.InvalidArgument.Errorf("secrets do not follow a server to another origin, command line or authorization server; "+
-			"give these again, or remove them: %s", strings.Join(stranded, ", "))
+
+	e.Secrets = map[string]seal.Value{}
+	e.Variables = map[string]Provenance{}
+	kept, err := e.sealOrKeep(ring, uid, given, old)
+	if err != nil {
+		return Endpoint{}, err
+	}
+	if err := e.checkKept(kept, old); err != nil {
+		return Endpoint{}, err
+	}
+	for _, s := range e.settings() {
+		if !slices.Contains(kept, s.slot) {
+			s.value = given[s.slot]
+			e.noteVariables(s, strings.TrimSpace(server.GetHttp().GetUrl()), variables)
+		}
 	}
 	return e, e.checkTLS(ring, uid)
 }
 
-// Destination says who receives the endpoint's secrets. The arguments count: to
-// npx or docker they are the program.
-func (e Endpoint) Destination() string {
-	switch {
-	case e.Stdio != nil:
-		return strings.Join(append([]string{"stdio", e.Stdio.Command}, e.Stdio.Args...), "\x00")
-	case e.HTTP != nil:
-		if u, err := url.Parse(e.HTTP.URL); err == nil {
-			return egress.Origin(u)
+// setNames stores the lists by which an admin says what is a secret. They are
+// sets, so another order is no change.
+func (e *Endpoint) setNames(server *catalogv1.Server) error {
+	set := func(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+	e.SecretNames = set(server.GetSecretNames())
+	e.PlainNames = set(server.GetPlainNames())
+	e.EveryUserNames = set(server.GetEveryUserNames())
+	for _, name := range e.SecretNames {
+		s := setting{kind: envKind, name: name}
+		if e.HTTP != nil {
+			s.kind = headerKind
+		}
+		if s.among(e.PlainNames) {
+			return invalid("secret_names: %q is also in plain_names; take it out of one", name)
 		}
 	}
-	return ""
-}
-
-func (e Endpoint) recipient(slot string) string {
-	if slot == clientSecretSlot {
-		return strings.Join([]string{e.Destination(), e.oauth().Issuer, e.oauth().TokenURL}, " ")
-	}
-	return e.Destination()
+	return nil
 }
 
 func (e Endpoint) checkTLS(ring *seal.Ring, uid uuid.UUID) error {
@@ -132,10 +128,11 @@ func buildHTTP(in *catalogv1.HttpEndpoint) (*HTTP, map[string]string, error) {
 
 	tls := in.GetTls()
 	h := &HTTP{
-		URL: u.String(), Transport: in.GetTransport().String(), Headers: slices.Sorted(maps.Keys(in.GetHeaders())),
+		Transport: in.GetTransport().String(), Headers: slices.Sorted(maps.Keys(in.GetHeaders())),
 		CAPEM: tls.GetCaPem(), ServerName: tls.GetServerName(), ClientCertPEM: tls.GetClientCertPem(),
 	}
 	secrets := map[string]string{}
+	h.setURL(u, secrets)
 	for i, pair := range pairs {
 		// A bare token may end in base64 padding, and is no name for all that.
 		name, value, _ := strings.Cut(pair, "=")
@@ -168,8 +165,16 @@ func buildStdio(in *catalogv1.StdioEndpoint) (*Stdio, map[string]string, error) 
 	if in.GetCommand() == "" {
 		return nil, nil, invalid("stdio.command: is required")
 	}
-	s := &Stdio{Command: in.GetCommand(), Args: in.GetArgs(), Env: slices.Sorted(maps.Keys(in.GetEnv())), WorkingDir: in.GetWorkingDir()}
+	s := &Stdio{
+		Command:    in.GetCommand(),
+		ArgCount:   len(in.GetArgs()),
+		Env:        slices.Sorted(maps.Keys(in.GetEnv())),
+		WorkingDir: in.GetWorkingDir(),
+	}
 	secrets := map[string]string{}
+	for i, arg := range in.GetArgs() {
+		secrets[argSlot(i)] = arg
+	}
 	for _, name := range s.Env {
 		if err := CheckEnv(name); err != nil {
 			return nil, nil, invalid("stdio.env: %v", err)

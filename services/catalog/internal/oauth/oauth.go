@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/internal/serve"
@@ -20,7 +21,11 @@ import (
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
-const maxRedirects = 5
+const (
+	maxRedirects = 5
+	// longSegment is the length from which a segment of a path may be a key.
+	longSegment = 8
+)
 
 // Settings are a server's http.oauth, in the clear.
 type Settings struct {
@@ -95,6 +100,17 @@ func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
 // failure explains a step that failed. detail is for an answer that arrived and
 // will not do.
 func (x *exchange) failure(detail string) *upstream.Failure {
+	f := x.explain(detail)
+	// Metadata tends to repeat the server's path, which viewers may not see.
+	for segment := range strings.SplitSeq(x.agent.server.URL.EscapedPath(), "/") {
+		if len(segment) >= longSegment {
+			f.Message = strings.ReplaceAll(f.Message, segment, "REDACTED")
+		}
+	}
+	return f
+}
+
+func (x *exchange) explain(detail string) *upstream.Failure {
 	switch {
 	case x.err != nil:
 		cause := upstream.Classify(x.err)

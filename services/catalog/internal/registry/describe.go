@@ -11,8 +11,18 @@ import (
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
 
+// View says how much of a server's endpoint a reader is shown.
+type View int
+
+const (
+	// ViewerView has the command or the origin, and placeholders for the rest.
+	ViewerView View = iota
+	// AdminView also has the arguments or the path, apart from what is hidden in them.
+	AdminView
+)
+
 // Describe returns a server as the API shows it, without its secrets.
-func Describe(row store.Server) (*catalogv1.Server, error) {
+func (r *Registry) Describe(row store.Server, view View) (*catalogv1.Server, error) {
 	e, err := endpoint.Decode(row.Endpoint)
 	if err != nil {
 		return nil, err
@@ -32,7 +42,11 @@ func Describe(row store.Server) (*catalogv1.Server, error) {
 	if row.PerUser {
 		server.CredentialMode = catalogv1.CredentialMode_CREDENTIAL_MODE_PER_USER
 	}
-	e.Show(server)
+	if view == AdminView {
+		e.ShowAdmin(r.Ring(), row.UID, server)
+	} else {
+		e.ShowViewer(server)
+	}
 	switch h := server.GetHttp(); {
 	case h != nil && row.LegacySSE:
 		h.DetectedTransport = catalogv1.Transport_TRANSPORT_SSE

@@ -52,14 +52,16 @@ func orNotFound(err error, id string) error {
 // Create registers a server, without listing it.
 func (r *Registry) Create(ctx context.Context, actor store.Actor, server *catalogv1.Server) (row store.Server, err error) {
 	err = r.Store.Tx(ctx, func(q *store.Queries) (err error) {
-		row, err = r.insert(ctx, q, actor, uuid.New(), server)
+		row, err = r.insert(ctx, q, actor, uuid.New(), server, nil)
 		return err
 	})
 	return row, err
 }
 
-func (r *Registry) insert(ctx context.Context, q *store.Queries, actor store.Actor, uid uuid.UUID, server *catalogv1.Server) (store.Server, error) {
-	settings, err := r.settings(uid, server, endpoint.Endpoint{})
+func (r *Registry) insert(
+	ctx context.Context, q *store.Queries, actor store.Actor, uid uuid.UUID, server *catalogv1.Server, variables endpoint.Variables,
+) (store.Server, error) {
+	settings, err := r.settings(uid, server, variables, endpoint.Endpoint{})
 	if err != nil {
 		return store.Server{}, err
 	}
@@ -81,13 +83,13 @@ func (r *Registry) insert(ctx context.Context, q *store.Queries, actor store.Act
 }
 
 // settings checks what a request says of a server, and returns it as stored.
-func (r *Registry) settings(uid uuid.UUID, server *catalogv1.Server, old endpoint.Endpoint) (store.UpdateServerParams, error) {
+func (r *Registry) settings(uid uuid.UUID, server *catalogv1.Server, variables endpoint.Variables, old endpoint.Endpoint) (store.UpdateServerParams, error) {
 	// A server whose command is no longer allowed can still be disabled.
 	command := server.GetStdio().GetCommand()
 	if command != "" && !r.AllowsCommand(command) && (old.Stdio == nil || old.Stdio.Command != command) {
 		return store.UpdateServerParams{}, apierr.CommandNotAllowed.Errorf("the command %q is not allowed; start the catalog with --allow-command for it", command)
 	}
-	e, err := endpoint.Build(r.Ring(), uid, server, old)
+	e, err := endpoint.Build(r.Ring(), uid, server, variables, old)
 	labels := store.Labels{}
 	maps.Copy(labels, server.GetLabels())
 	return store.UpdateServerParams{

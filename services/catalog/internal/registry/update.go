@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ var settable = []string{
 	"http.oauth.client_id", "http.oauth.client_secret", "http.oauth.scopes", "http.oauth.grant_type",
 	"http.oauth.issuer", "http.oauth.authorization_url", "http.oauth.token_url", "http.oauth.token_endpoint_auth_method",
 	"stdio.command", "stdio.args", "stdio.env", "stdio.working_dir",
+	"secret_names", "plain_names", "every_user_names",
 }
 
 // Update changes a server and returns it.
@@ -35,7 +37,7 @@ func (r *Registry) Update(ctx context.Context, actor store.Actor, req *catalogv1
 		if row, err = Lock(ctx, q, in.GetId()); err != nil {
 			return err
 		}
-		server, err := Describe(row)
+		server, err := r.Describe(row, AdminView)
 		if err != nil {
 			return err
 		}
@@ -49,7 +51,7 @@ func (r *Registry) Update(ctx context.Context, actor store.Actor, req *catalogv1
 		if err := protovalidate.Validate(server); err != nil {
 			return apierr.InvalidArgument.Errorf("the updated server would not be valid: %v", err)
 		}
-		e, err := r.compare(row, server)
+		e, err := r.compare(row, server, nil)
 		if err == nil {
 			row, err = e.save(ctx, q, actor, row)
 		}
@@ -99,16 +101,25 @@ type edit struct {
 	fields []string
 	// connection and expiry say which kind of setting is among the fields.
 	connection, expiry bool
+	// provenance says that the endpoint is the same, but is found to come from
+	// other variables. secrecy says that this makes more of it a secret.
+	provenance, secrecy bool
 }
 
-func (r *Registry) compare(row store.Server, server *catalogv1.Server) (e edit, err error) {
+func (r *Registry) compare(row store.Server, server *catalogv1.Server, variables endpoint.Variables) (e edit, err error) {
 	old, err := endpoint.Decode(row.Endpoint)
-	if err == nil {
-		e.next, err = r.settings(row.UID, server, old)
-	}
 	if err != nil {
 		return e, err
 	}
+	if e.next, err = r.settings(row.UID, server, variables, old); err != nil {
+		return e, err
+	}
+	built, err := endpoint.Decode(e.next.Endpoint)
+	if err != nil {
+		return e, err
+	}
+	e.provenance = built.SameSettings(old) && !bytes.Equal(e.next.Endpoint, old.Encode())
+	e.secrecy = e.provenance && !built.SameSecrecy(old)
 	next := e.next
 	differs := func(field string, changed bool) bool {
 		if changed {
@@ -125,7 +136,7 @@ func (r *Registry) compare(row store.Server, server *catalogv1.Server) (e edit, 
 		differs("disable_ttl", next.DisableTTL != row.DisableTTL),
 	)
 	e.connection = cmp.Or(
-		differs("endpoint", !bytes.Equal(next.Endpoint, old.Encode())),
+		differs("endpoint", !built.SameSettings(old)),
 		differs("disabled", next.Disabled != row.Disabled),
 		differs("session_scope", next.SharedSession != row.SharedSession),
 		differs("credential_mode", next.PerUser != row.PerUser),
@@ -133,8 +144,11 @@ func (r *Registry) compare(row store.Server, server *catalogv1.Server) (e edit, 
 	return e, nil
 }
 
-// save stores an edit of a locked row. If nothing differs it writes nothing.
+// save stores an edit of a locked row. If no field differs, the revision stays.
 func (e edit) save(ctx context.Context, q *store.Queries, actor store.Actor, row store.Server) (_ store.Server, err error) {
+	if err := e.saveProvenance(ctx, q); err != nil {
+		return row, fmt.Errorf("noting the variables of server %q: %w", row.ID, err)
+	}
 	if len(e.fields) == 0 {
 		return row, nil
 	}
@@ -153,6 +167,18 @@ func (e edit) save(ctx context.Context, q *store.Queries, actor store.Actor, row
 		return row, err
 	}
 	return q.Server(ctx, row.UID)
+}
+
+// saveProvenance stores where an unchanged endpoint's values came from.
+func (e edit) saveProvenance(ctx context.Context, q *store.Queries) error {
+	if !e.provenance {
+		return nil
+	}
+	if err := q.ReplaceEndpoint(ctx, e.next.UID, e.next.Endpoint); err != nil || !e.secrecy {
+		return err
+	}
+	// Open sessions neither mask the new secret nor keep it from users' calls.
+	return q.AdvanceSettings(ctx, e.next.UID)
 }
 
 func equal[T comparable](a, b *T) bool { return a == b || a != nil && b != nil && *a == *b }

@@ -13,7 +13,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/pg"
-	"github.com/toolcrib/toolcrib/services/catalog/internal/endpoint"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/seal"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
@@ -33,7 +32,8 @@ func Check(ctx context.Context, db *store.Store, ring *seal.Ring) (behind int64,
 	return behind, err
 }
 
-// All re-seals every secret that is under another key, and counts them.
+// All re-seals every secret that is under another key, and counts them. What
+// was stored in the clear is sealed too, and not counted.
 func All(ctx context.Context, db *store.Store, ring *seal.Ring) (moved int, err error) {
 	if _, err := Check(ctx, db, ring); err != nil {
 		return 0, err
@@ -57,11 +57,7 @@ func All(ctx context.Context, db *store.Store, ring *seal.Ring) (moved int, err 
 }
 
 func server(ctx context.Context, q *store.Queries, ring *seal.Ring, uid uuid.UUID) (moved int, err error) {
-	row, err := q.LockServer(ctx, uid)
-	if err != nil {
-		return 0, err
-	}
-	e, err := endpoint.Decode(row.Endpoint)
+	e, err := lockSealed(ctx, q, ring, uid)
 	if err != nil {
 		return 0, err
 	}

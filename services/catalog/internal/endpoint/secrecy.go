@@ -1,0 +1,162 @@
+package endpoint
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// longValue is the length from which an argument or a segment of a path is
+// masked. Shorter ones are ordinary words, such as "run" and "mcp".
+const longValue = 8
+
+type kind int
+
+const (
+	headerKind kind = iota
+	envKind
+	queryKind
+	argKind
+	pathKind
+	clientKeyKind
+)
+
+// setting is one of an endpoint's sealed values, or of a credential's, in the clear.
+type setting struct {
+	kind kind
+	// name is what secret_names and the other lists call it.
+	name  string
+	slot  string
+	value string
+	// flag is the argument before an argument.
+	flag string
+	// credential says that it is a part of a stored credential.
+	credential bool
+}
+
+func (s setting) among(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		return name == s.name || (s.kind == headerKind && strings.EqualFold(name, s.name))
+	})
+}
+
+// secretsOf returns the secret texts in a setting. A plain setting has none.
+func (e Endpoint) secretsOf(s setting) []string {
+	if s.among(e.PlainNames) {
+		return nil
+	}
+	var texts []string
+	if s.credential || s.among(e.SecretNames) {
+		texts = s.parts()
+	} else {
+		texts = slices.DeleteFunc(s.secretsByName(), isSwitch)
+	}
+	for _, password := range urlPasswords(s.value) {
+		texts = append(texts, password.of(s.value))
+	}
+	for _, p := range pairsIn(s.value) {
+		text := p.value.of(s.value)
+		// Each cookie in a header is a secret by itself.
+		isCookie := strings.EqualFold(s.name, "cookie") && len(text) >= longValue
+		if isCookie || (saysSecret(p.name) && !isSwitch(text)) {
+			texts = append(texts, text)
+		}
+	}
+	for _, part := range e.Variables[s.slot].Secrets {
+		if part.End > len(s.value) || part.of(s.value) == s.value {
+			texts = append(texts, s.parts()...)
+		} else {
+			texts = append(texts, part.of(s.value))
+		}
+	}
+	return withDecoded(texts)
+}
+
+// privateOf returns the texts in a setting that viewers may not see.
+func (e Endpoint) privateOf(s setting) []string {
+	if s.among(e.PlainNames) {
+		return nil
+	}
+	texts := s.parts()
+	if _, fromVariable := e.Variables[s.slot]; s.kind == argKind && !fromVariable {
+		texts = slices.DeleteFunc(texts, func(text string) bool { return len(text) < longValue || bareFlag.MatchString(text) })
+	}
+	return withDecoded(texts)
+}
+
+// parts returns the texts by which a server may repeat the whole of a setting.
+func (s setting) parts() []string {
+	if s.kind == pathKind {
+		segments := slices.DeleteFunc(strings.Split(s.value, "/"), func(segment string) bool { return len(segment) < longValue })
+		return append(segments, s.value)
+	}
+	if match := flagWithValue.FindStringSubmatch(s.value); s.kind == argKind && match != nil {
+		return []string{match[2]}
+	}
+	return []string{s.value}
+}
+
+var (
+	// namedArgs match the arguments that hold a name and then its value:
+	// "--flag=value" or "NAME=value", and "Name: value" with or without a flag.
+	namedArgs = []*regexp.Regexp{
+		regexp.MustCompile(`(?s)^([\w.-]+)=(.+)`),
+		regexp.MustCompile(`(?s)^(?:-[\w.-]+=)?([\w-]+):\s*((?:[^/]|/[^/]).*)`),
+	}
+	// negatedFlag matches flags such as --no-auth, which take no value.
+	negatedFlag = regexp.MustCompile(`^--?(no|disable|skip|without)-`)
+)
+
+// secretsByName returns the values in a setting whose names say that they are secrets.
+func (s setting) secretsByName() []string {
+	switch s.kind {
+	case headerKind, envKind, queryKind:
+		if s.name == bareQueryName || saysSecret(s.name) {
+			return []string{s.value}
+		}
+	case clientKeyKind:
+		return []string{s.value}
+	case argKind:
+		return argSecrets(s.flag, s.value)
+	case pathKind:
+	}
+	return nil
+}
+
+func argSecrets(flag, arg string) []string {
+	var texts []string
+	takesSecret := bareFlag.MatchString(flag) && !negatedFlag.MatchString(flag) && saysSecret(flag)
+	if takesSecret && !strings.HasPrefix(arg, "--") && !bareFlag.MatchString(arg) {
+		texts = append(texts, arg)
+	}
+	for _, form := range namedArgs {
+		if match := form.FindStringSubmatch(arg); match != nil && saysSecret(match[1]) {
+			texts = append(texts, match[2])
+		}
+	}
+	return texts
+}
+
+// isSwitch reports whether a value only turns something on or off. A user's
+// process must not lose REQUIRE_AUTH=true for its name.
+func isSwitch(value string) bool {
+	return slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "none", "0", "1"}, strings.ToLower(value))
+}
+
+// withDecoded adds what each text is once percent-decoded, and drops empty ones.
+func withDecoded(texts []string) []string {
+	var forms []string
+	for _, text := range texts {
+		// What follows the first "=" of base64's padding is no value.
+		if strings.Trim(text, "=") == "" {
+			continue
+		}
+		forms = append(forms, text)
+		if decoded, err := url.PathUnescape(text); err == nil {
+			forms = append(forms, decoded)
+		}
+	}
+	slices.Sort(forms)
+	return slices.Compact(forms)
+}
