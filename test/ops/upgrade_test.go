@@ -27,6 +27,8 @@ var record = flag.String("record", "", "name a release, to fill databases with t
 type recording struct {
 	SealingKey, BotToken, Export string
 	AuditRecords                 int
+	// Digests are those of the tools.
+	Digests []string
 }
 
 const recordedConfig = `{"version": 1,
@@ -49,6 +51,12 @@ func export(t *testing.T, s *rig.Stack) string {
 	return resp.GetDocument()
 }
 
+// settingsIn returns an export without its comments and the names of its variables.
+func settingsIn(export string) string {
+	export = regexp.MustCompile(`(?m)^#.*\n`).ReplaceAllString(export, "")
+	return regexp.MustCompile(`\$\{\w+:-REDACTED\}`).ReplaceAllString(export, "REDACTED")
+}
+
 func databases(s *rig.Stack) map[string]*rig.Database {
 	return map[string]*rig.Database{"catalog.sql": s.CatalogDB, "policy.sql": s.PolicyDB}
 }
@@ -63,14 +71,28 @@ func recordRelease(t *testing.T, dir string) {
 	must(s.Runtime.CallTool(ctx, &policyv1.CallToolRequest{BotId: "helper", UserId: "ann", Tool: "files/read/all", RequestId: "once"}))
 	token, err := s.Policy.CreateBotToken(ctx, &policyv1.CreateBotTokenRequest{BotId: "helper", ExpireTime: timestamppb.New(time.Date(2999, 1, 1, 0, 0, 0, 0, time.UTC))})
 	require.NoError(t, err)
+	save(t, s, dir, token.GetToken())
+}
+
+// save writes a recording of a stack that has stored a credential and finished a call.
+func save(t *testing.T, s *rig.Stack, dir, botToken string) {
 	s.AwaitAudit("credential.set", 1)
 	s.AwaitAudit("call.finished", 1)
 
 	key, err := os.ReadFile(s.KeyFile)
 	require.NoError(t, err)
-	facts, err := json.MarshalIndent(recording{string(key), token.GetToken(), export(t, s), len(s.Audit(""))}, "", "  ")
+	was := recording{
+		SealingKey:   string(key),
+		BotToken:     botToken,
+		Export:       export(t, s),
+		AuditRecords: len(s.Audit("")),
+	}
+	for _, tool := range s.CatalogTools() {
+		was.Digests = append(was.Digests, tool.GetDigest())
+	}
+	facts, err := json.MarshalIndent(was, "", "  ")
 	require.NoError(t, err)
-	require.NoError(t, os.Mkdir(dir, 0o750))
+	require.NoError(t, os.MkdirAll(dir, 0o750))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "recording.json"), append(facts, '\n'), 0o600))
 	for file, db := range databases(s) {
 		// Without comments, and what only psql or one version of PostgreSQL takes.
@@ -79,37 +101,48 @@ func recordRelease(t *testing.T, dir string) {
 	}
 }
 
+// load stops a stack, and gives it a recording's databases and a new first key.
+func load(t *testing.T, s *rig.Stack, dir string) recording {
+	read := func(file string) []byte {
+		data, err := os.ReadFile(filepath.Join(dir, file))
+		require.NoError(t, err)
+		return data
+	}
+	var was recording
+	require.NoError(t, json.Unmarshal(read("recording.json"), &was))
+	s.Policies[0].Stop()
+	s.Catalogs[0].Stop()
+	for file, db := range databases(s) {
+		db.Recreate()
+		db.Exec(string(read(file)))
+		db.Pool.Reset()
+	}
+	require.NoError(t, os.WriteFile(s.KeyFile, []byte(rig.NewKey()+was.SealingKey), 0o600))
+	return was
+}
+
 func TestEarlierReleasesDataOpensWhole(t *testing.T) {
 	t.Parallel()
 	if *record != "" {
 		recordRelease(t, filepath.Join("testdata", *record))
+		recordNotes(t, filepath.Join("testdata", *record, "notes"))
 	}
 	releases, err := os.ReadDir("testdata")
 	require.NoError(t, err)
 	for _, release := range releases {
+		dir := filepath.Join("testdata", release.Name())
+		t.Run(release.Name()+"/notes", func(t *testing.T) { notesOpenWhole(t, filepath.Join(dir, "notes")) })
+		t.Run(release.Name()+"/notes sealed by migrate", func(t *testing.T) { migrateSealsNotes(t, filepath.Join(dir, "notes")) })
 		t.Run(release.Name(), func(t *testing.T) {
-			read := func(file string) []byte {
-				data, err := os.ReadFile(filepath.Join("testdata", release.Name(), file))
-				require.NoError(t, err)
-				return data
-			}
-			var was recording
-			require.NoError(t, json.Unmarshal(read("recording.json"), &was))
 			s := rig.Start(t, rig.Options{})
-			s.Policies[0].Stop()
-			s.Catalogs[0].Stop()
-			for file, db := range databases(s) {
-				db.Recreate()
-				db.Exec(string(read(file)))
-				db.Pool.Reset()
-			}
-			require.NoError(t, os.WriteFile(s.KeyFile, []byte(rig.NewKey()+was.SealingKey), 0o600))
+			was := load(t, s, dir)
 			// This migrates the catalog, and opens every secret.
 			assert.Contains(t, command(t, nil, "reseal", "--database-url", s.CatalogDB.URL, "--sealing-key-file", s.KeyFile), "Re-sealed 4 secrets")
+			assert.NotContains(t, s.CatalogDB.Dump(), "/mcp")
 			s.Catalogs[0].Start()
 			s.Policies[0].Start()
 
-			assert.Equal(t, was.Export, export(t, s))
+			assert.Equal(t, settingsIn(was.Export), settingsIn(export(t, s)))
 			assert.Len(t, s.Audit(""), was.AuditRecords)
 			bot := s.As(was.BotToken, 0)
 			assert.Equal(t, []string{"files/read/all"}, rig.Refs(bot.BotTools("")))

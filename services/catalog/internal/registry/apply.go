@@ -113,7 +113,7 @@ func (a *application) one(ctx context.Context, server *catalogv1.Server, row *st
 	)
 	if row != nil {
 		// Someone else's edit can make a placeholder invalid. That is a conflict.
-		if e, invalid = a.compare(*row, server, nil); invalid != nil {
+		if e, invalid = a.compare(*row, server, a.declarations[server.GetId()].GetVariables()); invalid != nil {
 			e.fields = []string{"endpoint"}
 		}
 		s.Differs = e.fields
@@ -188,7 +188,7 @@ func (a *application) write(ctx context.Context, server *catalogv1.Server, row *
 	if used || uid == uuid.Nil {
 		uid = uuid.New()
 	}
-	return a.insert(ctx, a.q, a.actor, uid, server, nil)
+	return a.insert(ctx, a.q, a.actor, uid, server, a.declarations[server.GetId()].GetVariables())
 }
 
 func standing(row *store.Server, applied string) reconcile.Standing {
