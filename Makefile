@@ -21,12 +21,13 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 RELEASE := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X github.com/toolcrib/toolcrib/internal/serve.version=$(VERSION)'
 SERVICES := ./services/catalog/cmd/... ./services/policy/cmd/...
 PROGRAMS := $(SERVICES) ./deploy/local/cmd/...
+SHA256SUM := $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 
 .PHONY: $(shell awk -F : '/^[a-z-]+:/ {print $$1}' Makefile)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-20s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build the two services and the local stack into bin/
 	go build -o bin/ $(PROGRAMS)
@@ -42,10 +43,10 @@ dist: ## Build archives for PLATFORMS into dist/, with checksums
 	  name=toolcrib-$(VERSION)-$${platform/\//-}; programs="$(PROGRAMS)"; \
 	  [[ $$platform != windows/* ]] || programs="$(SERVICES)"; \
 	  GOOS=$${platform%/*} GOARCH=$${platform#*/} $(RELEASE) -o dist/$$name/ $$programs; \
-	  tar -cf - --exclude secrets --exclude .env README.md CONTRIBUTING.md docs deploy/{compose,kubernetes,monitoring} | tar -xf - -C dist/$$name; \
+	  tar -cf - --exclude secrets --exclude .env README.md CHANGELOG.md CONTRIBUTING.md docs deploy/{compose,kubernetes,monitoring} | tar -xf - -C dist/$$name; \
 	  tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
 	done
-	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz > SHA256SUMS
+	cd dist && $(SHA256SUM) *.tar.gz > SHA256SUMS
 
 run: build $(if $(shell command -v grpcurl),,$(TOOLS)/grpcurl) ## Start the local stack (DATA_DIR, PORT_BASE, RUN_FLAGS)
 	exec bin/toolcrib-local --stop-with-parent --data-dir "$(DATA_DIR)" --port-base $(PORT_BASE) $(RUN_FLAGS)
@@ -83,8 +84,15 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/buf ## Run golangci-lint, go vet, buf lint
 	$(TOOLS)/buf lint
 	$(TOOLS)/buf format --diff --exit-code
 
-breaking: $(TOOLS)/buf ## Fail if the API breaks what the git ref AGAINST has
-	$(TOOLS)/buf breaking --against '.git#ref=$(or $(AGAINST),$(error set AGAINST))'
+check-compatibility: $(TOOLS)/buf ## Fail on an edit to a released migration, or an unlisted break of a released API
+	releases/check "$(TOOLS)/buf"
+
+record-release: $(TOOLS)/buf ## Record this checkout's API, migrations and stored data as release NUMBER
+	mkdir releases/$(or $(NUMBER),$(error set NUMBER))
+	$(TOOLS)/buf build proto --exclude-source-info -o releases/$(NUMBER)/api.binpb
+	$(SHA256SUM) services/*/internal/store/migrations/*.sql > releases/$(NUMBER)/migrations.sha256
+	head -n 1 releases/1/breaks.txt > releases/$(NUMBER)/breaks.txt
+	go test -count=1 ./test/ops -run Earlier -record v$(NUMBER)
 
 check-deploy: ## Check the manifests and the alert rules (needs kustomize, docker-compose and promtool)
 	kustomize build deploy/kubernetes > /dev/null

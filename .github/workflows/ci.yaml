@@ -14,15 +14,9 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.work
           cache-dependency-path: "**/go.sum"
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
-      - if: github.event_name == 'pull_request'
-        run: make breaking AGAINST="$BASE"
-        env:
-          BASE: ${{ github.event.pull_request.base.sha }}

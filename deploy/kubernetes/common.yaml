@@ -7,6 +7,7 @@ spec:
   replicas: 2
   # Longer than policy takes to find a new catalog replica.
   minReadySeconds: 15
+  # For restarts and changed settings. An upgrade stops every replica first.
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:

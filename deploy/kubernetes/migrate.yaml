@@ -1,4 +1,4 @@
-# Replicas also migrate as they start. Applied alone, this lets an upgrade do it first.
+# Replicas also migrate as they start. An upgrade applies this alone, while they are stopped.
 apiVersion: batch/v1
 kind: Job
 metadata:
