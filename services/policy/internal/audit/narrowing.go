@@ -20,7 +20,7 @@ var narrowingTypes = []string{
 	ServerQuarantined,
 	ServerRemoved,
 	TrustChanged,
-	"effect.set",
+	EffectSet,
 	"bot.updated",
 	"bot.deleted",
 	"profile.updated",
