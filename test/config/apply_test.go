@@ -38,8 +38,8 @@ func TestApply(t *testing.T) {
 		assert.Len(t, w.Audit("config.applied"), 1)
 
 		next := edit(withoutOld, "[purge]", "[]\n    trust: auto")
-		assert.Equal(t, []string{"KEEP server @old", "KEEP block @a/purge", "UPDATE bot @bot", "KEEP grant bot @bot: @old/read"}, w.apply(next, &request{}))
-		assert.Equal(t, []string{"REMOVE server @old", "REMOVE block @a/purge", "REMOVE grant bot @bot: @old/read"}, w.apply(next, &request{Prune: true}))
+		assert.Equal(t, []string{"KEEP server @old", "KEEP block @a/purge", "UPDATE bot @bot", "REMOVE grant bot @bot: @old/read"}, w.apply(next, &request{}))
+		assert.Equal(t, []string{"REMOVE server @old", "REMOVE block @a/purge"}, w.apply(next, &request{Prune: true}))
 		assert.Equal(t, []string{"ok", "NOT_GRANTED"}, []string{w.answer("@a/purge"), w.answer("@old/read")})
 		assert.Equal(t, a.GetEtag(), w.Server(w.id("@a")).GetEtag(), "changing one server never rewrites another")
 		assert.Equal(t, sessions, w.mcp.Count("initialize"))
@@ -54,7 +54,6 @@ func TestApply(t *testing.T) {
 		for document, want := range map[string]string{
 			"":                               "empty",
 			`{"mcpServers": {}}`:             "declares nothing",
-			strings.Split(base, "bots")[0]:   `end it with a line "..."`,
 			`{"mcpServers": {"a": {"url": "`: "cut off",
 			edit(withoutOld, "[@a/*", "[@a/*, absent/x"):                     `line 12: cannot grant "absent/x"`,
 			edit(withoutOld, "[@a/*", "[@old/x, @a/*"):                       "pruning would remove it",
@@ -140,7 +139,7 @@ Dry run, so nothing was done: 2 created, 0 updated, 0 removed, 0 unchanged, 0 in
 	assert.Zero(t, status, out)
 
 	out, _ = run("export")
-	out, _ = run("apply", "--prune", rig.WriteFile(t, out))
+	out, _ = run("apply", "--prune", "--source", "default", rig.WriteFile(t, out))
 	assert.Equal(t, "Applied generation 4 of \"default\": 0 created, 0 updated, 0 removed, 2 unchanged, 0 in conflict.\n", out)
 	out, status = run("apply", rig.WriteFile(t, `{"servers": {"a": {"url": "${UNSET}"}}}`))
 	assert.Equal(t, 1, status)

@@ -24,18 +24,29 @@ const maxFileBytes = 64 << 20
 type applyCommand struct {
 	File       string            `arg:"" help:"The file, or - for standard input."`
 	Remote     remote            `embed:""`
-	Source     string            `default:"default" help:"Names the config. Keep it the same from run to run, and give each file its own."`
+	Source     string            `help:"Names the config. Keep it the same from run to run, and give each file its own. Default: \"default\"."`
 	Generation int64             `zero:"" help:"Orders applies of the source, such as a commit count. Default: the next."`
 	Var        map[string]string `env:"-" mapsep:"none" placeholder:"NAME=VALUE" help:"A variable, in place of the environment's."`
 	DryRun     bool              `help:"Print the plan, and change nothing."`
-	Prune      bool              `env:"-" help:"Remove what the source created and the file no longer has."`
+	Prune      bool              `env:"-" help:"Remove what the source created and the file no longer has. Needs --source."`
 	Force      bool              `env:"-" help:"Overrule hand edits, revokes and removals of what the source created."`
 	Adopt      bool              `env:"-" help:"Take over what the file names and someone else created."`
 }
 
 func (c *applyCommand) Run(ctx context.Context) error {
+	if c.Prune && c.Source == "" {
+		return errors.New(`--prune needs --source, since every file that is applied without one shares the source "default", ` +
+			`and pruning would remove what the others made; give this file a source of its own, with --adopt the first time`)
+	}
+	c.Source = cmp.Or(c.Source, "default")
 	req := &policyv1.ApplyConfigRequest{
-		Source: c.Source, Generation: c.Generation, DryRun: c.DryRun, Prune: c.Prune, Force: c.Force, Adopt: c.Adopt, Variables: map[string]string{},
+		Source:     c.Source,
+		Generation: c.Generation,
+		DryRun:     c.DryRun,
+		Prune:      c.Prune,
+		Force:      c.Force,
+		Adopt:      c.Adopt,
+		Variables:  map[string]string{},
 	}
 	var err error
 	if req.Document, err = readText(c.File); err != nil {
@@ -66,7 +77,8 @@ func (c *applyCommand) variable(name string) (string, bool) {
 	if value, ok := c.Var[name]; ok {
 		return value, true
 	}
-	if value, ok := os.LookupEnv(name); ok || !strings.ContainsAny(name, "-.") {
+	value, ok := os.LookupEnv(name)
+	if strings.TrimSpace(value) != "" || !strings.ContainsAny(name, "-.") {
 		return value, ok
 	}
 	return os.LookupEnv(config.VariableName(name))

@@ -21,6 +21,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/size"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	toolcribv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
 	"github.com/toolcrib/toolcrib/services/policy/internal/config"
@@ -150,23 +151,46 @@ func (r *run) finish(ctx context.Context) error {
 			change.Action, change.Message = reconcile.Conflict, "the document no longer has it, but "+e.Message+"; force removes it"
 		case err != nil:
 			return err
-		case released.Count > 0:
-			change.Message = fmt.Sprint("grants that go with it: ", released.Count)
+		default:
+			r.reportReleased(change, released)
 		}
 	}
 	return nil
 }
 
+// reportReleased names each grant that goes with a pruned server.
+func (r *run) reportReleased(server *toolcribv1.Change, released grant.Released) {
+	for _, change := range goingWith(server, released) {
+		// A dry run has undone the pass, so it finds again the grants that the pass revoked.
+		if r.report.byKey[key{kindGrant, change.GetName()}].GetAction() != reconcile.Remove {
+			r.report.add(change)
+		}
+	}
+}
+
+// declaration tells the catalog how the document gave a server.
+func declaration(s config.Server) *catalogv1.Declaration {
+	d := &catalogv1.Declaration{Variables: s.Variables}
+	if s.Unsaid.Disabled {
+		d.OmittedFields = append(d.OmittedFields, reconcile.DisabledField)
+	}
+	if s.Unsaid.CredentialMode {
+		d.OmittedFields = append(d.OmittedFields, reconcile.CredentialModeField)
+	}
+	return d
+}
+
 func (r *run) applyServers(ctx context.Context) error {
-	var servers []*catalogv1.Server
+	req := &catalogv1.ApplyServersRequest{Apply: r.apply, Declarations: map[string]*catalogv1.Declaration{}}
 	for _, s := range r.doc.Servers {
 		server := proto.CloneOf(s.Server)
 		if uid, ok := r.uids[s.GetId()]; ok {
 			server.Uid = uid.String()
 		}
-		servers = append(servers, server)
+		req.Servers = append(req.Servers, server)
+		req.Declarations[s.GetId()] = declaration(s)
 	}
-	results, err := r.Catalog.ApplyServers(ctx, r.apply, servers)
+	results, err := r.Catalog.ApplyServers(ctx, req)
 	if e := apierr.As(err); e != nil {
 		for _, s := range r.doc.Servers {
 			if s.GetId() == e.Metadata["server_id"] {
@@ -190,8 +214,8 @@ func (r *run) applyServers(ctx context.Context) error {
 		}
 	}
 	for _, s := range r.doc.Servers {
-		if result := r.results[s.GetId()]; result.GetUid() == "" && (s.Review != nil || len(s.Blocked) > 0) {
-			result.Change.Message += "; until then its trust and blocks are not applied"
+		if result := r.results[s.GetId()]; result.GetUid() == "" && hasRestrictions(s) {
+			result.Change.Message += "; until then its trust, blocks and effects are not applied"
 		}
 	}
 	return nil

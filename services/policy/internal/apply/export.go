@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 
@@ -61,7 +62,7 @@ func (e *export) readServers(ctx context.Context, q *store.Queries) error {
 	servers := map[uuid.UUID]*config.Server{}
 	for uid, s := range e.live {
 		if e.covers(s.GetManagedBy()) {
-			uids, servers[uid] = append(uids, uid), &config.Server{Server: s}
+			uids, servers[uid] = append(uids, uid), &config.Server{Server: s, Effects: map[string]catalogv1.Effect{}}
 		}
 	}
 	rows, err := q.Servers(ctx, uids)
@@ -72,6 +73,13 @@ func (e *export) readServers(ctx context.Context, q *store.Queries) error {
 		if row.Review || row.TrustSetBy != nil {
 			servers[row.UID].Review = &row.Review
 		}
+	}
+	effects, err := q.Effects(ctx, uids)
+	if err != nil {
+		return fmt.Errorf("reading the servers' effects: %w", err)
+	}
+	for _, row := range effects {
+		servers[row.ServerUID].Effects[row.Name] = effectOf(row)
 	}
 	blocks, err := q.Blocks(ctx, uids)
 	for _, b := range blocks {

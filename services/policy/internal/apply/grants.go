@@ -13,6 +13,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/reconcile"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	toolcribv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/config"
 	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
@@ -35,22 +36,52 @@ func (p *pass) applyGrants(ctx context.Context) error {
 				return apierr.InvalidConfig.Errorf("%s: cannot grant %q: the document no longer has the %s %q, and pruning would remove it", g.At, g.GetRef(), target.kind, target.name)
 			}
 			name := config.GrantName(g.Grant)
-			if g.Grant = p.decideGrant(key{h.Kind, h.ID}, g.Grant, live[name]); g.Grant != nil {
+			g.Grant = p.decideGrant(key{h.Kind, h.ID}, g, live[name])
+			if g.Grant != nil {
 				put = append(put, g)
 			}
 			delete(live, name)
 		}
 	}
-	var revoke []*policyv1.Grant
-	for name, g := range live {
-		if g.GetManagedBy() == p.apply.GetSource() && p.note(reconcile.Unwanted(p.apply, kindGrant, name, p.grantStanding(name, g)), true) {
-			revoke = append(revoke, g)
-		}
-	}
-	if _, err := grant.Revoke(ctx, p.q, revoke); err != nil {
+	if _, err := grant.Revoke(ctx, p.q, p.decideRevokes(live)); err != nil {
 		return err
 	}
 	return p.putGrants(ctx, put)
+}
+
+// decideRevokes returns those to revoke of the grants that the config lacks. The list
+// of a bot or profile that it declares replaces the source's grants, without pruning.
+func (p *pass) decideRevokes(lacking map[string]*policyv1.Grant) (revoke []*policyv1.Grant) {
+	declared := map[key]bool{}
+	for _, h := range p.doc.Holders {
+		declared[key{h.Kind, h.ID}] = true
+	}
+	for name, g := range lacking {
+		if g.GetManagedBy() != p.apply.GetSource() {
+			continue
+		}
+		decide := reconcile.Unwanted
+		if declared[holderOf(g)] {
+			decide = reconcile.Dropped
+		}
+		if p.note(decide(p.apply, kindGrant, name, p.grantStanding(name, g)), true) {
+			revoke = append(revoke, g)
+		}
+	}
+	return revoke
+}
+
+// goingWith returns a change for each grant that goes with something that is pruned.
+func goingWith(pruned *toolcribv1.Change, released grant.Released) (changes []*toolcribv1.Change) {
+	for _, g := range released.All {
+		changes = append(changes, &toolcribv1.Change{
+			Kind:    kindGrant,
+			Name:    config.GrantName(g),
+			Action:  reconcile.Remove,
+			Message: fmt.Sprintf("it goes with the %s %q", pruned.GetKind(), pruned.GetName()),
+		})
+	}
+	return changes
 }
 
 // liveGrants returns the locked holders' grants by name, but for those of gone servers.
@@ -69,6 +100,13 @@ func (p *pass) liveGrants(ctx context.Context) (map[string]*policyv1.Grant, erro
 	return live, err
 }
 
+func holderOf(g *policyv1.Grant) key {
+	if g.GetProfileId() != "" {
+		return key{store.KindProfile, g.GetProfileId()}
+	}
+	return key{store.KindBot, g.GetBotId()}
+}
+
 func targetOf(g *policyv1.Grant) key {
 	if kind := grant.Kind(g.GetKind()); kind != store.KindMCP {
 		return key{kind, g.GetRef()}
@@ -77,7 +115,8 @@ func targetOf(g *policyv1.Grant) key {
 }
 
 // decideGrant returns the grant to write, if any. old is nil if it does not exist.
-func (p *pass) decideGrant(by key, g, old *policyv1.Grant) *policyv1.Grant {
+func (p *pass) decideGrant(by key, wanted config.Grant, old *policyv1.Grant) *policyv1.Grant {
+	g := wanted.Grant
 	k := key{kindGrant, config.GrantName(g)}
 	standing := p.grantStanding(k.name, old)
 	if old.GetCondition() != g.GetCondition() {
@@ -87,6 +126,7 @@ func (p *pass) decideGrant(by key, g, old *policyv1.Grant) *policyv1.Grant {
 		standing.Differs = append(standing.Differs, "expire_time")
 	}
 	change := reconcile.Wanted(p.apply, k.kind, k.name, standing)
+	guardGrant(change, wanted, old)
 	for _, party := range []key{by, targetOf(g)} {
 		// It is not the one that the config means.
 		if why := p.unusable[party]; why != "" && acts(change) {
@@ -103,6 +143,25 @@ func (p *pass) decideGrant(by key, g, old *policyv1.Grant) *policyv1.Grant {
 		return nil
 	}
 	return g
+}
+
+// guardGrant keeps a document that may have been cut off from widening a grant by
+// what it lacks. old is nil if the grant does not exist.
+func guardGrant(change *toolcribv1.Change, wanted config.Grant, old *policyv1.Grant) {
+	const noCondition = `write condition: "true"`
+	stored := strings.TrimSpace(old.GetCondition())
+	given := strings.TrimSpace(wanted.GetCondition())
+	switch unsaid := wanted.Unsaid; {
+	case old == nil && unsaid.Rest && unsaid.Condition:
+		reconcile.MayBeCutOff(change, "it ends inside this new grant, which has no condition", noCondition+", or put the grant in braces")
+	case unsaid.Condition && stored != "" && stored != "true":
+		reconcile.MayBeCutOff(change, "it would lift the grant's condition by omission", noCondition)
+	case unsaid.RestOfCondition && given != stored && strings.HasPrefix(stored, given):
+		reconcile.MayBeCutOff(change, "it ends with only the first part of the grant's condition", "quote the condition")
+	}
+	if wanted.Unsaid.ExpireTime && old.GetExpireTime() != nil {
+		reconcile.MayBeCutOff(change, "it would lift the grant's expiry by omission", "write expire_time: never")
+	}
 }
 
 // intersection returns g with terms that allow only what both old and g do. They

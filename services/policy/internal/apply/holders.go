@@ -2,6 +2,7 @@ package apply
 
 import (
 	"context"
+	"fmt"
 	"maps"
 
 	"github.com/toolcrib/toolcrib/internal/reconcile"
@@ -53,6 +54,10 @@ func (p *pass) applyHolder(ctx context.Context, wanted config.Holder) (err error
 	standing := p.holderStanding(k)
 	standing.Differs = differences(h, wanted)
 	change := reconcile.Wanted(p.apply, k.kind, k.name, standing)
+	// A suspension by hand is not lifted even if the file says so outright.
+	if h.Disabled && h.DisabledBy != "" && wanted.Unsaid.Disabled {
+		reconcile.MayBeCutOff(change, "it would enable the bot by omission", "write disabled: false")
+	}
 	if change.GetAction() == reconcile.Conflict && h.ManagedBy != source {
 		p.unusable[k] = "its " + k.kind + " is in conflict"
 	}
@@ -117,10 +122,15 @@ func (p *pass) unwantedHolders() map[key]*toolcribv1.Change {
 
 func (p *pass) pruneHolders(ctx context.Context) error {
 	for k, change := range p.unwantedHolders() {
-		if p.note(change, true) {
-			if _, err := grant.DeleteHolder(ctx, p.q, k.kind, k.name); err != nil {
-				return err
-			}
+		if !p.note(change, true) {
+			continue
+		}
+		released, err := grant.DeleteHolder(ctx, p.q, k.kind, k.name)
+		if err != nil {
+			return fmt.Errorf("pruning the %s %q: %w", k.kind, k.name, err)
+		}
+		for _, gone := range goingWith(change, released) {
+			p.note(gone, true)
 		}
 	}
 	return nil

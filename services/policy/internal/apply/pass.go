@@ -97,7 +97,7 @@ func (p *pass) lockServers(ctx context.Context) error {
 		switch unborn := p.scope == narrowing && result.GetChange().GetAction() == reconcile.Create; {
 		case result.GetUid() == "":
 			p.unusable[key{kindServer, id}] = "its server is in conflict"
-		case unborn && len(s.Blocked) == 0 && s.Review == nil:
+		case unborn && !hasRestrictions(s):
 		default:
 			if reserved, err := uuid.Parse(p.applied[key{kindReservation, id}]); err == nil && unborn {
 				p.uids[id] = reserved

@@ -17,10 +17,11 @@ const (
 	kindServer = "server"
 	kindTrust  = "trust"
 	kindBlock  = "block"
+	kindEffect = "effect"
 	kindGrant  = "grant"
 )
 
-var kindOrder = []string{kindServer, kindTrust, kindBlock, store.KindProfile, store.KindBot, kindGrant}
+var kindOrder = []string{kindServer, kindTrust, kindBlock, kindEffect, store.KindProfile, store.KindBot, kindGrant}
 
 const maxReportBytes = 3 << 20
 

@@ -15,7 +15,11 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
-// applyRestrictions sets trust and blocks. Those of a server that the config no
+func hasRestrictions(s config.Server) bool {
+	return s.Review != nil || len(s.Blocked) > 0 || len(s.Effects) > 0
+}
+
+// applyRestrictions sets trust, blocks and effects. Those of a server that the config no
 // longer has stay for as long as the server does.
 func (p *pass) applyRestrictions(ctx context.Context) error {
 	rows, err := p.q.Blocks(ctx, slices.Collect(maps.Keys(p.servers)))
@@ -25,6 +29,10 @@ func (p *pass) applyRestrictions(ctx context.Context) error {
 	blocks := map[uuid.UUID][]store.Block{}
 	for _, b := range rows {
 		blocks[b.ServerUID] = append(blocks[b.ServerUID], b)
+	}
+	effects, err := p.liveEffects(ctx)
+	if err != nil {
+		return err
 	}
 	for _, s := range p.doc.Servers {
 		row := p.servers[p.uids[s.GetId()]]
@@ -36,6 +44,9 @@ func (p *pass) applyRestrictions(ctx context.Context) error {
 			return err
 		}
 		if err := p.applyBlocks(ctx, s, row, blocks[row.UID]); err != nil {
+			return err
+		}
+		if err := p.applyEffects(ctx, s, row, effects[row.UID]); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(p.changes[before:], acts) {
@@ -100,10 +111,18 @@ func (p *pass) applyBlocks(ctx context.Context, s config.Server, row *store.Serv
 		}
 	}
 	for name, managedBy := range unwanted {
-		if managedBy == source && p.note(reconcile.Unwanted(p.apply, kindBlock, ref(name), reconcile.Standing{}), false) {
-			if err := set(name, false); err != nil {
-				return err
-			}
+		if managedBy != source {
+			continue
+		}
+		change := reconcile.Unwanted(p.apply, kindBlock, ref(name), reconcile.Standing{})
+		if s.Unsaid.Blocks {
+			reconcile.MayBeCutOff(change, "it would lift the block by omission", "list the blocked tools in brackets without it, as in []")
+		}
+		if !p.note(change, false) {
+			continue
+		}
+		if err := set(name, false); err != nil {
+			return err
 		}
 	}
 	return nil

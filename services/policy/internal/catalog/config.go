@@ -10,35 +10,37 @@ import (
 	"google.golang.org/grpc/peer"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 )
 
 const applyTimeout = 2 * time.Minute
 
 // ApplyServers applies a config's servers in the name of ctx's principal.
-func (c *Client) ApplyServers(ctx context.Context, apply *catalogv1.Apply, servers []*catalogv1.Server) ([]*catalogv1.ApplyServersResponse_Result, error) {
+func (c *Client) ApplyServers(ctx context.Context, req *catalogv1.ApplyServersRequest) ([]*catalogv1.ApplyServersResponse_Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, applyTimeout)
 	defer cancel()
 	var to peer.Peer
-	resp, err := c.peer.ApplyServers(ctx, &catalogv1.ApplyServersRequest{Apply: apply, Actor: actor(ctx), Servers: servers}, grpc.Peer(&to))
+	req.Actor = actor(ctx)
+	resp, err := c.peer.ApplyServers(ctx, req, grpc.Peer(&to))
 	if err == nil {
 		return resp.GetResults(), nil
 	}
 	switch err = changeError(err, &to); {
 	case !errors.Is(err, ErrMaybeDone):
 		return nil, err
-	case apply.GetDryRun():
+	case req.GetApply().GetDryRun():
 		return nil, unavailable(err)
 	default:
 		return nil, apierr.CommitOutcomeUnknown.Errorf("the catalog may have taken the servers").Because(err)
 	}
 }
 
-// ExportServers returns every server, without its secrets.
+// ExportServers returns every server as ctx's principal may see it, without its secrets.
 func (c *Client) ExportServers(ctx context.Context) (servers []*catalogv1.Server, err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
-	stream, err := c.peer.ExportServers(ctx, &catalogv1.ExportServersRequest{})
+	stream, err := c.peer.ExportServers(ctx, &catalogv1.ExportServersRequest{ForAdmin: auth.From(ctx).Role == auth.Admin})
 	for err == nil {
 		var msg *catalogv1.ExportServersResponse
 		if msg, err = stream.Recv(); err == nil {

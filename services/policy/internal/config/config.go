@@ -39,6 +39,11 @@ type Server struct {
 	// Review is nil if the config leaves trust alone.
 	Review  *bool
 	Blocked []string
+	// Effects are set over the server's own claims, by tool name.
+	Effects map[string]catalogv1.Effect
+	// Variables are those that went into its endpoint, by name.
+	Variables map[string]string
+	Unsaid    Unsaid
 }
 
 // Holder is a bot or a profile.
@@ -47,12 +52,26 @@ type Holder struct {
 	Labels                map[string]string
 	Disabled              bool
 	Grants                []Grant
+	Unsaid                Unsaid
 }
 
 // Grant is a grant and its place in the document.
 type Grant struct {
 	*policyv1.Grant
-	At string
+	At     string
+	Unsaid Unsaid
+}
+
+// Unsaid is what a document that may have been cut off does not state outright
+// about one thing. It is all false for a document that is known to be whole.
+type Unsaid struct {
+	// These keys are absent.
+	Disabled, CredentialMode, Condition, ExpireTime bool
+	// These are absent or not in brackets, so that they may have lost entries.
+	Blocks, Effects bool
+	// Rest is set for a grant that the document ends inside, and RestOfCondition
+	// if it ends inside the grant's condition.
+	Rest, RestOfCondition bool
 }
 
 // GrantName identifies a grant. It is stored, so its form cannot change.
@@ -84,7 +103,7 @@ func Read(text string, lookup Lookup) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{lookup: lookup}
+	r := &reader{lookup: lookup, mayBeCutOff: !terminated, defaults: map[string]string{}}
 	switch lists := serverLists(root); {
 	case isNative(root):
 		r.native(root)
@@ -93,12 +112,8 @@ func Read(text string, lookup Lookup) (*Document, error) {
 	default:
 		return nil, errors.New(`this is not a config: it has neither "version: 1", nor MCP servers under mcpServers, servers, mcp_servers or context_servers`)
 	}
-	if !terminated && r.err == nil {
-		// A grant that lost its last line could have lost its condition.
-		return nil, errors.New(`this YAML may have been cut off; if it is whole, end it with a line "..."`)
-	}
 	if len(r.missing) > 0 {
-		return nil, fmt.Errorf("no value was given for these variables: %s", strings.Join(r.missing, ", "))
+		return nil, fmt.Errorf("no value, or only an empty one, was given for these variables: %s", strings.Join(r.missing, ", "))
 	}
 	return &r.doc, r.err
 }
@@ -112,6 +127,9 @@ func (d *Document) Fingerprint() []byte {
 	}
 	for _, s := range d.Servers {
 		parts = append(parts, fmt.Sprintf("%q %t %t %q", encode(s.Server), s.Review != nil, s.Review != nil && *s.Review, s.Blocked))
+		for name, effect := range s.Effects {
+			parts = append(parts, fmt.Sprintf("effect %s %q %d", s.GetId(), name, effect))
+		}
 	}
 	for _, h := range d.Holders {
 		parts = append(parts, fmt.Sprintf("%s %s %q %q %t", h.Kind, h.ID, h.Description, h.Labels, h.Disabled))
@@ -135,6 +153,20 @@ type reader struct {
 	missing []string
 	// expanded counts the bytes that variables have added.
 	expanded int
+	// defaults are those of VS Code's inputs.
+	defaults map[string]string
+	// used holds the variables of the server that is being read.
+	used map[string]string
+
+	mayBeCutOff bool
+}
+
+// unsaid returns u if the document may have been cut off.
+func (r *reader) unsaid(u Unsaid) Unsaid {
+	if r.mayBeCutOff {
+		return u
+	}
+	return Unsaid{}
 }
 
 func (r *reader) fail(n *node, format string, args ...any) {
@@ -177,8 +209,8 @@ func (r *reader) addServer(n *node, s Server) {
 		r.fail(n, "needs either a URL or a command")
 	}
 	for _, name := range s.Blocked {
-		if name == "" || len(name) > toolref.MaxName || strings.ContainsAny(name, "*\x00") {
-			r.fail(n, "only a tool's exact name can be blocked, not an empty one or a pattern")
+		if err := toolref.CheckBlockPattern(name); err != nil {
+			r.fail(n, "a tool cannot be blocked: %v", err)
 		}
 	}
 	for name, value := range s.GetHttp().GetHeaders() {
@@ -186,7 +218,11 @@ func (r *reader) addServer(n *node, s Server) {
 		s.GetHttp().Headers[name] = strings.TrimSpace(strings.ReplaceAll(value, "\u00a0", " "))
 	}
 	slices.Sort(s.Blocked)
-	s.At, s.Blocked = n.place(), slices.Compact(s.Blocked)
+	s.Blocked = slices.Compact(s.Blocked)
+	s.At = n.place()
+	s.Variables = r.used
+	// Something other than its own key can disable a client's server.
+	s.Unsaid.Disabled = s.Unsaid.Disabled && !s.GetDisabled()
 	r.validate(n, s.Server)
 	r.doc.Servers = append(r.doc.Servers, s)
 }

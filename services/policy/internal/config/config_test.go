@@ -96,7 +96,6 @@ var imports = []struct{ client, text, want, blocked, warning string }{
 		client: "Claude Code's own spelling", text: `{"mcpServers": {"Team Notes": {"url": "https://d.invalid/${HOME_DIR}"}},
 		"projects": {"/a": {"disabledMcpServers": ["Team Notes"]}}, "permissions": {"deny": ["mcp__Team_Notes__purge", "mcp__t*__wipe", "mcp__x*"]}}`,
 		want: `id: "team-notes" display_name: "Team Notes" disabled: true http {url: "https://d.invalid//srv"}`, blocked: "purge wipe",
-		warning: "every viewer can read it",
 	},
 	{
 		client: "VS Code", text: `/* mine */ {"mcp": {"inputs": [{"id": "host", "default": "d.invalid"}], // "{
@@ -115,7 +114,7 @@ var imports = []struct{ client, text, want, blocked, warning string }{
 	},
 	{
 		client: "Cursor", text: `{"mcpServers": {"d": {"command": "d", "args": ["${env:HOME_DIR}"]}}}`,
-		want: `id: "d" stdio {command: "d" args: "/srv"}`, warning: "every viewer can read it",
+		want: `id: "d" stdio {command: "d" args: "/srv"}`,
 	},
 	{
 		client: "Windsurf", text: `{"mcpServers": {"d": {"serverUrl": "https://d.invalid", "disabledTools": ["purge"]}}}`,
@@ -179,20 +178,19 @@ func TestErrors(t *testing.T) {
 		edited("tier: 1", "tier: "):                   "labels.tier: has no value",
 		edited(" [purge]", ""):                        "blocked_tools: has no value",
 		edited("servers:", "mcpServers:"):             "mcpServers: is not a key here",
-		edited("...\n", ""):                           `end it with a line "..."`,
 		edited("tier: 1", `tier: "\0"`):               "NUL",
 		edited("key=${TOKEN}", "key=${A}&b=${B}${A}"): "these variables: A (line 5), B (line 5)",
 		edited("key=${TOKEN}", "key=${hunter2"):       "not closed",
 
-		server(`"includeTools": ["a"]`):         "d.includeTools: cannot be carried over",
-		server(`"blocklist": ["*"]`):            "could widen access",
-		server(`"enabled_tools": []`):           "could widen access",
-		server(`"toolFilter": {"a": 1}`):        "could widen access",
-		server(`"disabledTools": ["delete_*"]`): "not an empty one or a pattern",
-		server(`"disabled": "maybe"`):           "must be true or false",
-		server(`"type": "websocket"`):           "must be stdio, http or sse",
-		server(`"headers": {"K": "$MISSING"}`):  "MISSING (line 1)",
-		server(`"cwd": "C:\hunter2"`):           "backslash",
+		server(`"includeTools": ["a"]`):        "d.includeTools: cannot be carried over",
+		server(`"blocklist": ["*"]`):           "could widen access",
+		server(`"enabled_tools": []`):          "could widen access",
+		server(`"toolFilter": {"a": 1}`):       "could widen access",
+		server(`"disabledTools": [""]`):        "cannot be blocked",
+		server(`"disabled": "maybe"`):          "must be true or false",
+		server(`"type": "websocket"`):          "must be stdio, http or sse",
+		server(`"headers": {"K": "$MISSING"}`): "MISSING (line 1)",
+		server(`"cwd": "C:\hunter2"`):          "backslash",
 
 		`{"servers": {"a b": {"url": "x"}, "a_b": {"url": "x"}}}`: `"a b" and "a_b" would both get the id "a-b"`,
 
@@ -211,8 +209,13 @@ func TestACutOffDocumentIsNeverTakenForWhole(t *testing.T) {
 	require.NoError(t, err)
 	for _, text := range []string{full, exported, imports[2].text} {
 		for cut := range len(strings.TrimSpace(text)) {
-			_, err := Read(text[:cut], variables)
-			assert.Error(t, err, "%s", text[:cut])
+			doc, err := Read(text[:cut], variables)
+			if err != nil {
+				continue
+			}
+			for _, s := range doc.Servers {
+				assert.True(t, s.Unsaid.Effects, "%s", text[:cut])
+			}
 		}
 	}
 }

@@ -35,9 +35,7 @@ func (e *entry) read() bool {
 	e.http.Headers, e.stdio.Env = map[string]string{}, map[string]string{}
 	e.settings(e.n)
 	if e.args != nil && e.stdio.GetCommand() != "" && !e.unwrapRemote() {
-		before := e.expanded
 		e.stdio.Args = append(e.stdio.Args, e.texts(e.args, e.value)...)
-		e.warnIfPublic(e.args, before)
 	}
 	switch url, command := e.http.GetUrl() != "", e.stdio.GetCommand() != ""; {
 	case !url && !command && fold(e.n.parent.key) == "contextservers":
@@ -80,7 +78,7 @@ func (e *entry) connection(key string, n *node) (known bool) {
 	case "url", "serverurl", "httpurl", "baseurl", "uri":
 		// Gemini prefers httpUrl.
 		if key == "httpurl" || e.http.GetUrl() == "" {
-			e.http.Url = strings.TrimSpace(e.url(n, e.value))
+			e.http.Url = strings.TrimSpace(e.value(n))
 		}
 		if key == "httpurl" {
 			e.http.Transport = catalogv1.Transport_TRANSPORT_STREAMABLE_HTTP
@@ -175,10 +173,13 @@ func (e *entry) restriction(key string, n *node) (known bool) {
 	switch key {
 	case "disabled", "disable":
 		e.Disabled = e.flag(n) || e.GetDisabled()
+		e.Unsaid.Disabled = false
 	case "enabled", "enable", "isactive":
 		e.Disabled = !e.flag(n) || e.GetDisabled()
+		e.Unsaid.Disabled = false
 	case "disabledtools", "excludetools", "excludedtools", "blockedtools", "deniedtools", "disallowedtools":
 		e.Blocked = append(e.Blocked, e.texts(n, e.text)...)
+		e.Unsaid.Blocks = e.Unsaid.Blocks && !n.bracketed
 	default:
 		if !restrictive.MatchString(key) || strings.Contains(key, "approve") {
 			return false

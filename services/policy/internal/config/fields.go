@@ -17,6 +17,9 @@ const (
 	timestampType protoreflect.FullName = "google.protobuf.Timestamp"
 )
 
+// never states outright that a time is not set.
+const never = "never"
+
 // notSettable are fields that are output only, or that a document gives by position.
 var notSettable = []protoreflect.Name{
 	"id", "bot_id", "profile_id", "uid", "etag", "managed_by", "create_time", "update_time",
@@ -56,8 +59,10 @@ func (r *reader) decode(n *node, m protoreflect.Message, text func(*node) string
 				known = append(known, f.TextName())
 			}
 			r.fail(member, "is not a key here; these are: %s", strings.Join(append(known, extra...), ", "))
+		case member.key == "condition" && len(member.children) == 0 && strings.TrimSpace(member.text) == "":
+			// It would otherwise grant everything.
+			r.fail(member, `has no value; quote the condition, or for none write "true"`)
 		case member.shape == null:
-			// An empty condition would otherwise grant everything.
 			r.fail(member, "has no value")
 		case i >= 0:
 			r.decodeField(member, m, fields[i], text)
@@ -78,13 +83,9 @@ func (r *reader) decodeField(n *node, m protoreflect.Message, field protoreflect
 			m.Mutable(field).Map().Set(protoreflect.ValueOfString(member.key).MapKey(), protoreflect.ValueOfString(text(member)))
 		}
 	case field.IsList():
-		before := r.expanded
 		for _, item := range r.items(n) {
 			m.Mutable(field).List().Append(protoreflect.ValueOfString(text(item)))
 		}
-		r.warnIfPublic(n, before)
-	case field.Name() == "url":
-		m.Set(field, protoreflect.ValueOfString(r.url(n, text)))
 	case field.Kind() == protoreflect.StringKind:
 		m.Set(field, protoreflect.ValueOfString(text(n)))
 	case field.Kind() == protoreflect.BoolKind:
@@ -97,10 +98,11 @@ func (r *reader) decodeField(n *node, m protoreflect.Message, field protoreflect
 			r.fail(n, "must be a duration such as 90s or 15m")
 		}
 		m.Set(field, protoreflect.ValueOfMessage(durationpb.New(d.Truncate(time.Microsecond)).ProtoReflect()))
+	case field.Message().FullName() == timestampType && strings.TrimSpace(n.text) == never:
 	case field.Message().FullName() == timestampType:
 		t, err := time.Parse(time.RFC3339, strings.TrimSpace(r.text(n)))
 		if err != nil {
-			r.fail(n, "must be a time with its zone, such as 2030-01-31T00:00:00Z")
+			r.fail(n, "must be a time with its zone, such as 2030-01-31T00:00:00Z, or %s", never)
 		}
 		m.Set(field, protoreflect.ValueOfMessage(timestamppb.New(t).ProtoReflect()))
 	default:

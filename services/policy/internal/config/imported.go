@@ -54,6 +54,9 @@ func (r *reader) imported(root *node, lists []*node) {
 			}
 			byID[id] = n
 			e := &entry{reader: r, n: n, Server: Server{Server: &catalogv1.Server{Id: id}}}
+			// A client's file cannot say per_user, so it has not lost that by being cut off.
+			e.Unsaid = r.unsaid(Unsaid{Disabled: true, Blocks: true, Effects: true})
+			r.used = map[string]string{}
 			if n.key != id {
 				e.DisplayName = n.key
 			}
@@ -80,17 +83,11 @@ func idFor(name string) string {
 
 // useInputs takes the defaults of VS Code's inputs.
 func (r *reader) useInputs(inputs *node) {
-	defaults, given := map[string]string{}, r.lookup
 	for _, input := range childrenOf(inputs) {
-		if id, fallback := input.get("id"), input.get("default"); id != nil && fallback != nil && fallback.text != "" {
-			defaults[id.text] = fallback.text
+		id := input.get("id")
+		fallback := input.get("default")
+		if id != nil && fallback != nil && r.defaults[id.text] == "" {
+			r.defaults[id.text] = fallback.text
 		}
-	}
-	r.lookup = func(name string) (string, bool) {
-		if value, ok := given(name); ok {
-			return value, true
-		}
-		value, ok := defaults[name]
-		return value, ok
 	}
 }

@@ -2,10 +2,12 @@ package config
 
 import (
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/toolref"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/grant"
@@ -64,12 +66,35 @@ func (r *reader) native(root *node) {
 
 func (r *reader) nativeServer(n *node) {
 	s := Server{Server: &catalogv1.Server{Id: n.key}, Blocked: r.texts(n.get("blocked_tools"), r.text)}
-	r.decode(n, s.ProtoReflect(), r.text, "trust", "blocked_tools")
+	r.used = map[string]string{}
+	r.decode(n, s.ProtoReflect(), r.text, "trust", "blocked_tools", "tool_effects")
+	s.Effects = r.effects(n.get("tool_effects"))
+	s.Unsaid = r.unsaid(Unsaid{
+		Disabled:       n.get("disabled") == nil,
+		CredentialMode: n.get("credential_mode") == nil,
+		Blocks:         !n.get("blocked_tools").isBracketed(),
+		Effects:        !n.get("tool_effects").isBracketed(),
+	})
 	if trust := n.get("trust"); trust != nil {
 		enum := policyv1.Trust_TRUST_REVIEW.Descriptor()
 		s.Review = new(enum.Values().Get(r.choice(trust, enum)).Number() == policyv1.Trust_TRUST_REVIEW.Number())
 	}
 	r.addServer(n, s)
+}
+
+func (r *reader) effects(n *node) map[string]catalogv1.Effect {
+	enum := catalogv1.Effect_EFFECT_READ.Descriptor()
+	effects := map[string]catalogv1.Effect{}
+	for _, tool := range r.members(n) {
+		if tool.key == "" || tool.key == toolref.Wildcard || len(tool.key) > toolref.MaxName || strings.ContainsRune(tool.key, 0) {
+			r.fail(tool, "must be the name of one tool")
+		}
+		if toolref.IsGlob(tool.key) {
+			r.warn(tool, "is read as one tool's exact name, since an effect takes no pattern")
+		}
+		effects[tool.key] = catalogv1.Effect(enum.Values().Get(r.choice(tool, enum)).Number())
+	}
+	return effects
 }
 
 func (r *reader) nativeHolder(n *node, isBot bool) {
@@ -89,7 +114,14 @@ func (r *reader) nativeHolder(n *node, isBot bool) {
 	}
 	r.decode(n, settings.ProtoReflect(), r.text, "grants")
 	r.validate(n, settings)
-	h := Holder{Kind: kind, ID: n.key, Description: settings.GetDescription(), Labels: settings.GetLabels(), Disabled: bot.GetDisabled()}
+	h := Holder{
+		Kind:        kind,
+		ID:          n.key,
+		Description: settings.GetDescription(),
+		Labels:      settings.GetLabels(),
+		Disabled:    bot.GetDisabled(),
+		Unsaid:      r.unsaid(Unsaid{Disabled: n.get("disabled") == nil}),
+	}
 
 	seen := map[string]bool{}
 	for _, item := range r.items(n.get("grants")) {
@@ -105,7 +137,18 @@ func (r *reader) nativeHolder(n *node, isBot bool) {
 		} else if seen[GrantName(g)] {
 			r.fail(item, "is granted twice")
 		}
-		seen[GrantName(g)], h.Grants = true, append(h.Grants, Grant{g, item.place()})
+		seen[GrantName(g)] = true
+		h.Grants = append(h.Grants, Grant{Grant: g, At: item.place(), Unsaid: r.unsaidOfGrant(item)})
 	}
 	r.doc.Holders = append(r.doc.Holders, h)
+}
+
+func (r *reader) unsaidOfGrant(n *node) Unsaid {
+	condition := n.get("condition")
+	return r.unsaid(Unsaid{
+		Condition:       condition == nil,
+		ExpireTime:      n.get("expire_time") == nil,
+		Rest:            n.shape == object && n.unclosed,
+		RestOfCondition: condition != nil && condition.unclosed,
+	})
 }

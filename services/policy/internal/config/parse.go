@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
 )
 
 const (
@@ -44,16 +46,19 @@ func parse(text string) (root *node, terminated bool, err error) {
 	if strings.Count(text, ",")+strings.Count(text, "- ")+strings.Count(text, "-\n")+strings.Count(text, ": ") > 2*maxNodes {
 		return nil, false, errTooMany
 	}
-	b, root, terminated := &builder{}, &node{}, true
+	b := &builder{}
+	root = &node{}
 	switch {
 	case looksJSON.MatchString(text):
 		err = b.readJSON(root, text)
+		terminated = true
 	case looksTOML.MatchString(text):
 		err = b.readTOML(root, text)
 	default:
 		err = b.readYAML(root, text)
 		// Tools that sort keys put version last, where it does as well.
-		terminated = yamlEnd.MatchString(text) || len(root.children) > 1 && root.children[len(root.children)-1].key == "version"
+		endsInVersion := len(root.children) > 1 && root.children[len(root.children)-1].key == "version"
+		terminated = endsInVersion || yamlEnd.MatchString(text)
 	}
 	if err != nil && strings.ContainsRune(text, '\u00a0') {
 		err = fmt.Errorf("%w; it has a no-break space, which may be the cause", err)
@@ -69,6 +74,7 @@ type builder struct {
 	nodes, bytes int
 	err          error
 	lineStarts   []int
+	unclosed     []*yaml.Node
 }
 
 // child adds a node to a parent, or returns nil at a limit.

@@ -41,7 +41,7 @@ func (e *entry) unwrapRemote() bool {
 		}
 		switch {
 		case strings.HasPrefix(flag, "http") && e.http.GetUrl() == "":
-			e.http.Url = e.url(arg, e.value)
+			e.http.Url = e.value(arg)
 		case flag == "--header":
 			name, value, ok := strings.Cut(operand(), ":")
 			if e.http.Headers[strings.TrimSpace(name)] = strings.TrimSpace(value); !ok {

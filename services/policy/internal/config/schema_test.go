@@ -57,7 +57,7 @@ func fieldSchema(field protoreflect.FieldDescriptor) *jsonschema.Schema {
 	case field.Message().FullName() == durationType:
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+(h|m|s|ms|us|µs))+$`}
 	case field.Message().FullName() == timestampType:
-		return &jsonschema.Schema{Type: "string", Format: "date-time"}
+		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string", Format: "date-time"}, {Enum: []any{never}}}}
 	default:
 		return messageSchema(field.Message())
 	}
@@ -78,6 +78,7 @@ func documentSchema() *jsonschema.Schema {
 	server.OneOf = []*jsonschema.Schema{{Required: []string{"http"}}, {Required: []string{"stdio"}}}
 	server.Properties["trust"] = enumSchema(policyv1.Trust_TRUST_AUTO.Descriptor())
 	server.Properties["blocked_tools"] = &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "string"}}
+	server.Properties["tool_effects"] = byID(enumSchema(catalogv1.Effect_EFFECT_READ.Descriptor()))
 	s := closed(map[string]*jsonschema.Schema{
 		"$schema": {Type: "string"}, "version": {Enum: []any{1}},
 		"servers": byID(server), "profiles": holder(&policyv1.Profile{}), "bots": holder(&policyv1.Bot{}),

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
+	"github.com/pelletier/go-toml/v2/unstable"
 )
 
 func (b *builder) readTOML(root *node, text string) error {
@@ -24,7 +25,51 @@ func (b *builder) readTOML(root *node, text string) error {
 		return fmt.Errorf("the document is not valid TOML, or is cut off: %s%s", where, strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	b.fromTOML(root, table)
+	if b.err == nil {
+		markTOMLTables(root, text)
+	}
 	return b.err
+}
+
+// markTOMLTables marks the tables that are in braces, and the last one with a
+// header, which is unclosed. The decoded values do not show either.
+func markTOMLTables(root *node, text string) {
+	var parser unstable.Parser
+	parser.Reset([]byte(text))
+	table := root
+	for parser.NextExpression() {
+		switch expression := parser.Expression(); {
+		case expression.Kind == unstable.Table || expression.Kind == unstable.ArrayTable:
+			table = tomlValue(root, expression.Key())
+		case expression.Kind == unstable.KeyValue && expression.Value().Kind == unstable.InlineTable:
+			markBracketed(tomlValue(table, expression.Key()))
+		}
+	}
+	if table != nil {
+		table.unclosed = true
+	}
+}
+
+// tomlValue follows a dotted key. In an array of tables it takes the last, so it
+// may find nothing for a key of an earlier one.
+func tomlValue(n *node, key unstable.Iterator) *node {
+	for key.Next() {
+		n = n.get(string(key.Node().Data))
+		if n != nil && n.shape == list && len(n.children) > 0 {
+			n = n.children[len(n.children)-1]
+		}
+	}
+	return n
+}
+
+func markBracketed(n *node) {
+	if n == nil {
+		return
+	}
+	n.bracketed = true
+	for _, child := range n.children {
+		markBracketed(child)
+	}
 }
 
 func (b *builder) fromTOML(n *node, value any) {
@@ -39,6 +84,7 @@ func (b *builder) fromTOML(n *node, value any) {
 		}
 	case []any:
 		n.shape = list
+		n.bracketed = true
 		for _, item := range v {
 			b.fromTOML(b.child(n, "", 0), item)
 		}

@@ -28,7 +28,14 @@ type node struct {
 	key    string
 	// line is 0 where the parser does not tell.
 	line int
+	// bracketed is set for a list or an object that ends in a bracket, so that
+	// it is whole even if the document is not.
+	bracketed bool
+	// unclosed is set for a value that more text at the document's end would continue.
+	unclosed bool
 }
+
+func (n *node) isBracketed() bool { return n != nil && n.bracketed }
 
 func (n *node) get(key string) *node {
 	if n == nil || n.shape != object {

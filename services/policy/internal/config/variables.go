@@ -50,42 +50,49 @@ func (r *reader) expand(n *node, text string, forms *regexp.Regexp) string {
 	})
 }
 
+// variable returns a variable's value. An empty one counts as missing, because that
+// is how CI systems pass a secret that they do not have.
 func (r *reader) variable(n *node, name string, fallback *string) string {
 	value, ok := r.lookup(name)
 	switch {
-	case value == "" && fallback != nil:
+	case ok && strings.TrimSpace(value) != "":
+		r.noteUse(name, value)
+	case r.defaults[name] != "":
+		value = r.defaults[name]
+	case fallback != nil:
 		return *fallback
-	case !ok:
-		name = clean.Brief(name, 80)
-		if len(r.missing) < maxMissing && !slices.ContainsFunc(r.missing, func(entry string) bool { return strings.HasPrefix(entry, name+" (") }) {
-			r.missing = append(r.missing, name+" ("+n.place()+")")
-		}
-	case !utf8.ValidString(value):
+	default:
+		r.noteMissing(n, name)
+		return ""
+	}
+	if !utf8.ValidString(value) {
 		r.fail(n, "the variable %s is not text in UTF-8", name)
 		return ""
 	}
-	if r.expanded += len(value); r.expanded > maxExpansion {
+	r.expanded += len(value)
+	if r.expanded > maxExpansion {
 		r.fail(n, "variables add more than %d MiB to the document", maxExpansion>>20)
 		return ""
 	}
 	return value
 }
 
-// warnIfPublic is for a place that is not sealed.
-func (r *reader) warnIfPublic(n *node, expandedBefore int) {
-	if r.expanded > expandedBefore {
-		r.warn(n, "holds a variable, and every viewer can read it; a secret belongs in env or a header")
+func (r *reader) noteMissing(n *node, name string) {
+	name = clean.Brief(name, 80)
+	noted := slices.ContainsFunc(r.missing, func(entry string) bool { return strings.HasPrefix(entry, name+" (") })
+	if !noted && len(r.missing) < maxMissing {
+		r.missing = append(r.missing, name+" ("+n.place()+")")
 	}
 }
 
-var variableInPath = regexp.MustCompile(`^[^?]*[^/:?]/[^?]*\$`)
-
-// url reads a URL, of which only the query is sealed.
-func (r *reader) url(n *node, read func(*node) string) string {
-	before := r.expanded
-	url := read(n)
-	if variableInPath.MatchString(n.text) {
-		r.warnIfPublic(n, before)
+// noteUse records a value that went into a server, so that the catalog can hide it.
+func (r *reader) noteUse(name, value string) {
+	// A URL is trimmed, and the value must still be found in it.
+	value = strings.TrimSpace(value)
+	// An export gives this prefix to plain settings too, so it must not make one a secret.
+	name = strings.TrimPrefix(name, exportPrefix)
+	for r.used[name] != "" && r.used[name] != value {
+		name += "_"
 	}
-	return url
+	r.used[name] = value
 }

@@ -50,14 +50,30 @@ func (d *Document) Write() (string, error) {
 	return exportHeader + "\n" + out.String() + "...\n", err
 }
 
-var queryValue = regexp.MustCompile(`[?&][^&]*` + placeholder)
+// exportPrefix starts the name of each variable of an export.
+const exportPrefix = "TOOLCRIB_SECRET_"
+
+// Each of these has what comes before a placeholder, and what comes after it.
+var (
+	hiddenQueryValue = regexp.MustCompile(`([?&](?:[^&]*=)?)` + placeholder + `()`)
+	hiddenPath       = regexp.MustCompile(`^([^/?]*//[^/?]*/)` + placeholder + `($|\?)`)
+	hiddenInArgument = regexp.MustCompile(`(^|[:=])` + placeholder + `($|[@&])`)
+)
+
+// replacePlaceholders puts a new variable in place of each placeholder that hidden matches.
+func replacePlaceholders(text string, hidden *regexp.Regexp, variable func() string) string {
+	return hidden.ReplaceAllStringFunc(text, func(match string) string {
+		around := hidden.FindStringSubmatch(match)
+		return around[1] + variable() + around[2]
+	})
+}
 
 // secretNames gives each secret a variable of its own, and none that a shell is
 // likely to have for another purpose, such as GITHUB_TOKEN.
 type secretNames map[string]bool
 
 func (taken secretNames) next(server, key string) string {
-	base := "TOOLCRIB_SECRET_" + VariableName(server+"_"+key)
+	base := exportPrefix + VariableName(server+"_"+key)
 	name := base
 	for n := 2; taken[name]; n++ {
 		name = base + "_" + strconv.Itoa(n)
@@ -75,20 +91,7 @@ func writeServer(s Server, names secretNames) *yaml.Node {
 	if server.GetCredentialMode() == catalogv1.CredentialMode_CREDENTIAL_MODE_SHARED {
 		server.CredentialMode = 0
 	}
-	variable := func(name string) string { return "${" + names.next(s.GetId(), name) + ":-" + placeholder + "}" }
-	n := encode(server.ProtoReflect(), plain, func(key, value string) string {
-		switch value = strings.ReplaceAll(value, "${", "$${"); {
-		case key == "url":
-			parameters := 0
-			return queryValue.ReplaceAllStringFunc(value, func(pair string) string {
-				parameters++
-				return strings.TrimSuffix(pair, placeholder) + variable("query_"+strconv.Itoa(parameters))
-			})
-		case value == placeholder:
-			return variable(key)
-		}
-		return value
-	})
+	n := encode(server.ProtoReflect(), plain, endpointSpelling(s.GetId(), names))
 	if s.Review != nil {
 		add(n, "trust", text(Trust(*s.Review)))
 	}
@@ -99,7 +102,41 @@ func writeServer(s Server, names secretNames) *yaml.Node {
 	if len(s.Blocked) > 0 {
 		add(n, "blocked_tools", blocked)
 	}
+	effects := mapping()
+	for _, name := range slices.Sorted(maps.Keys(s.Effects)) {
+		add(effects, name, text(EffectWord(s.Effects[name])))
+	}
+	if len(s.Effects) > 0 {
+		add(n, "tool_effects", effects)
+	}
 	return n
+}
+
+// EffectWord returns an effect as a document spells it.
+func EffectWord(effect catalogv1.Effect) string {
+	return strings.ToLower(strings.TrimPrefix(effect.String(), "EFFECT_"))
+}
+
+// endpointSpelling writes each placeholder as a variable that defaults to it.
+func endpointSpelling(serverID string, names secretNames) spelling {
+	variable := func(name string) string { return "${" + names.next(serverID, name) + ":-" + placeholder + "}" }
+	return func(field protoreflect.Name, key, value string) string {
+		value = strings.ReplaceAll(value, "${", "$${")
+		switch {
+		case field == "url":
+			value = replacePlaceholders(value, hiddenPath, func() string { return variable("path") })
+			parameters := 0
+			return replacePlaceholders(value, hiddenQueryValue, func() string {
+				parameters++
+				return variable("query_" + strconv.Itoa(parameters))
+			})
+		case field == "args":
+			return replacePlaceholders(value, hiddenInArgument, func() string { return variable(key) })
+		case value == placeholder:
+			return variable(key)
+		}
+		return value
+	}
 }
 
 func writeHolder(h Holder) *yaml.Node {
@@ -122,10 +159,11 @@ func writeHolder(h Holder) *yaml.Node {
 	return n
 }
 
-// spelling returns a string as it is to be written, given its key.
-type spelling func(key, value string) string
+// spelling returns a string of a field as it is to be written. key is the field's
+// name, with the index for a list, or else the string's key in a map.
+type spelling func(field protoreflect.Name, key, value string) string
 
-func plain(_, value string) string { return value }
+func plain(_ protoreflect.Name, _, value string) string { return value }
 
 // encode undoes decode. nested spells the strings of nested messages.
 func encode(m protoreflect.Message, spell, nested spelling) *yaml.Node {
@@ -147,13 +185,14 @@ func encodeField(field protoreflect.FieldDescriptor, value protoreflect.Value, s
 			return true
 		})
 		for _, key := range slices.Sorted(maps.Keys(entries)) {
-			add(n, key, text(spell(key, entries[key])))
+			add(n, key, text(spell(field.Name(), key, entries[key])))
 		}
 		return n
 	case field.IsList():
 		n := &yaml.Node{Kind: yaml.SequenceNode}
 		for i := range value.List().Len() {
-			n.Content = append(n.Content, text(spell(field.TextName(), value.List().Get(i).String())))
+			key := field.TextName() + "_" + strconv.Itoa(i)
+			n.Content = append(n.Content, text(spell(field.Name(), key, value.List().Get(i).String())))
 		}
 		return n
 	case field.Kind() == protoreflect.BoolKind:
@@ -161,7 +200,7 @@ func encodeField(field protoreflect.FieldDescriptor, value protoreflect.Value, s
 	case field.Kind() == protoreflect.EnumKind:
 		return text(enumWords(field.Enum())[field.Enum().Values().ByNumber(value.Enum()).Index()])
 	case field.Kind() == protoreflect.StringKind:
-		return text(spell(field.TextName(), value.String()))
+		return text(spell(field.Name(), field.TextName(), value.String()))
 	}
 	switch m := value.Message().Interface().(type) {
 	case *durationpb.Duration:

@@ -20,19 +20,42 @@ func (b *builder) readYAML(root *node, text string) error {
 		if strings.Contains(text, "\n\t") {
 			message += "; YAML is indented with spaces, not tabs"
 		}
+		if startsWithBang.MatchString(text) {
+			message += `; if a value starts with "!", quote it`
+		}
 		return fmt.Errorf("the document is not valid YAML: %s", message)
 	}
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) && (err != nil || second.Content[0].Tag != "!!null") {
 		return errors.New(`there is more after the end of the YAML document, which a line "..." or "---" marks`)
 	}
+	if err := refuseTags(first.Content[0], text); err != nil {
+		return err
+	}
+	b.unclosed = unclosedYAML(first.Content[0])
 	b.fromYAML(root, first.Content[0], 0)
 	return b.err
+}
+
+// unclosedYAML returns the values that reach the document's end with no bracket or
+// quote to close them.
+func unclosedYAML(y *yaml.Node) (unclosed []*yaml.Node) {
+	const closed = yaml.FlowStyle | yaml.SingleQuotedStyle | yaml.DoubleQuotedStyle
+	for y.Style&closed == 0 {
+		unclosed = append(unclosed, y)
+		if len(y.Content) == 0 {
+			break
+		}
+		y = y.Content[len(y.Content)-1]
+	}
+	return unclosed
 }
 
 func (b *builder) fromYAML(n *node, y *yaml.Node, merges int) {
 	if n == nil {
 		return
 	}
+	n.bracketed = y.Style&yaml.FlowStyle != 0
+	n.unclosed = slices.Contains(b.unclosed, y)
 	switch y.Kind {
 	case yaml.AliasNode:
 		b.fromYAML(n, y.Alias, merges)

@@ -16,7 +16,8 @@ const maxNamed = 1000
 
 // Released sums up the grants that went with a server, a bot or a profile.
 type Released struct {
-	// Grants and BotIDs are capped; Count is not.
+	// Grants and BotIDs are capped; All and Count are not.
+	All    []*policyv1.Grant
 	Grants []*policyv1.Grant
 	BotIDs []string
 	Count  int32
@@ -38,15 +39,14 @@ func Release(ctx context.Context, q *store.Queries, uid uuid.UUID, cause *audit.
 		e := Event(audit.GrantReleased, row)
 		e.Reason = cause.GetType()
 		events = append(events, e)
-		if len(released.Grants) < maxNamed {
-			released.Grants = append(released.Grants, brief(row))
-		}
+		released.All = append(released.All, brief(row))
 		if row.HolderKind == store.KindBot {
 			released.BotIDs = append(released.BotIDs, row.HolderID)
 		} else {
 			profiles = append(profiles, row.HolderUID)
 		}
 	}
+	released.Grants = released.All[:min(len(released.All), maxNamed)]
 	throughProfiles, err := q.BotsWithProfiles(ctx, profiles)
 	if err != nil {
 		return Released{}, err

@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/google/uuid"
 
@@ -90,6 +91,13 @@ func mayPrune(ctx context.Context, q *store.Queries, server store.Server, apply 
 	}
 	// Added again, it would come back without these.
 	blocks, err := q.Blocks(ctx, []uuid.UUID{server.UID})
+	if err != nil {
+		return fmt.Errorf("reading the blocks of server %q: %w", server.ID, err)
+	}
+	effects, err := q.Effects(ctx, []uuid.UUID{server.UID})
+	if err != nil {
+		return fmt.Errorf("reading the effects of server %q: %w", server.ID, err)
+	}
 	switch {
 	case server.Quarantined:
 		return apierr.EtagMismatch.Errorf("it is in quarantine")
@@ -101,7 +109,12 @@ func mayPrune(ctx context.Context, q *store.Queries, server store.Server, apply 
 			return apierr.EtagMismatch.Errorf("its tool %q was blocked %s", block.Pattern, reconcile.By(block.ManagedBy))
 		}
 	}
-	return err
+	for _, effect := range effects {
+		if effect.ManagedBy != apply.GetSource() {
+			return apierr.EtagMismatch.Errorf("the effect of its tool %q was set %s", effect.Name, reconcile.By(effect.ManagedBy))
+		}
+	}
+	return nil
 }
 
 func (r *Remover) remove(ctx context.Context, uid uuid.UUID, id string, dryRun bool, prune *catalogv1.Apply) (released grant.Released, err error) {
