@@ -91,7 +91,7 @@ func Parse(serverID string, entries []jsonv.Value, rules Rules) (List, error) {
 	slices.SortFunc(list.Tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
 	sum := sha256.New()
 	for _, tool := range list.Tools {
-		sum.Write([]byte(tool.Digest))
+		sum.Write([]byte(tool.Digest + tool.Effect.String()))
 	}
 	list.Version = hex.EncodeToString(sum.Sum(nil)[:16])
 	return list, nil
@@ -150,6 +150,7 @@ func (r Rules) parse(raw jsonv.Value) (Tool, error) {
 	return tool, err
 }
 
+// effect follows MCP's defaults, by which a tool is destructive unless it says not.
 func effect(annotations jsonv.Value) catalogv1.Effect {
 	var hints struct {
 		ReadOnly    jsonv.Value `json:"readOnlyHint"`
@@ -158,9 +159,9 @@ func effect(annotations jsonv.Value) catalogv1.Effect {
 	switch err := jsonv.Unmarshal(annotations, &hints); {
 	case err == nil && jsonv.IsTrue(hints.ReadOnly):
 		return catalogv1.Effect_EFFECT_READ
-	case err == nil && jsonv.IsTrue(hints.Destructive):
-		return catalogv1.Effect_EFFECT_DESTRUCTIVE
-	default:
+	case err == nil && hints.Destructive.Kind() == 'f':
 		return catalogv1.Effect_EFFECT_WRITE
+	default:
+		return catalogv1.Effect_EFFECT_DESTRUCTIVE
 	}
 }

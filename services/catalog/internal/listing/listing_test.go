@@ -129,10 +129,13 @@ func TestEveryDifferenceChangesTheDigest(t *testing.T) {
 
 func TestEffect(t *testing.T) {
 	for annotations, want := range map[string]catalogv1.Effect{
-		`null`: catalogv1.Effect_EFFECT_WRITE, `7`: catalogv1.Effect_EFFECT_WRITE,
-		`{"readOnlyHint":"true"}`:  catalogv1.Effect_EFFECT_WRITE,
-		`{"readOnlyHint":true}`:    catalogv1.Effect_EFFECT_READ,
-		`{"destructiveHint":true}`: catalogv1.Effect_EFFECT_DESTRUCTIVE,
+		`null`:                        catalogv1.Effect_EFFECT_DESTRUCTIVE,
+		`7`:                           catalogv1.Effect_EFFECT_DESTRUCTIVE,
+		`{"readOnlyHint":"true"}`:     catalogv1.Effect_EFFECT_DESTRUCTIVE,
+		`{"destructiveHint":"false"}`: catalogv1.Effect_EFFECT_DESTRUCTIVE,
+		`{"destructiveHint":false}`:   catalogv1.Effect_EFFECT_WRITE,
+		`{"readOnlyHint":true}`:       catalogv1.Effect_EFFECT_READ,
+		`{"destructiveHint":true}`:    catalogv1.Effect_EFFECT_DESTRUCTIVE,
 	} {
 		assert.Equal(t, want, only(t, fmt.Sprintf(`{"name":"a","annotations":%s}`, annotations)).Effect, annotations)
 	}
