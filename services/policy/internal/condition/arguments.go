@@ -2,11 +2,8 @@ package condition
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"unicode"
@@ -65,20 +62,6 @@ func convert(value any, s schema) (_ any, err error) {
 		}
 	}
 	return value, nil
-}
-
-func number(n json.Number) (any, error) {
-	if i, err := strconv.ParseInt(string(n), 10, 64); err == nil {
-		return i, nil
-	}
-	if u, err := strconv.ParseUint(string(n), 10, 64); err == nil {
-		return u, nil
-	}
-	if f, err := n.Float64(); err == nil && math.Abs(f) < 1<<53 {
-		return f, nil
-	}
-	// The value stays out of the message, which goes on the audit trail.
-	return nil, errors.New("a number is too large for CEL to hold exactly")
 }
 
 func checkCase(object map[string]any, properties []string) error {

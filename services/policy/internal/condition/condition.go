@@ -42,7 +42,7 @@ const (
 
 // Each field is a variable of its own, so that a misspelt one does not compile.
 var env = sync.OnceValues(func() (*cel.Env, error) {
-	return cel.NewEnv(
+	return cel.NewEnv(append(realArithmetic(),
 		cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("tool.server", cel.StringType),
 		cel.Variable("tool.name", cel.StringType),
@@ -56,12 +56,13 @@ var env = sync.OnceValues(func() (*cel.Env, error) {
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 		// Pinned, so that an upgrade cannot change what a stored condition means.
 		ext.Strings(ext.StringsVersion(5)),
-	)
+	)...)
 })
 
 type program struct {
 	cel.Program
 	reads Variables
+	guard pathGuard
 }
 
 // Variables says which of its facts a condition reads, beside the tool's.
@@ -101,18 +102,24 @@ func compile(source string) (program, error) {
 	if err != nil {
 		return program{}, err
 	}
-	ast, issues := e.Compile(source)
-	if issues.Err() != nil {
-		var problems []string
-		for _, issue := range issues.Errors() {
-			problems = append(problems, fmt.Sprintf("%d:%d: %s", issue.Location.Line(), issue.Location.Column()+1, issue.Message))
-		}
-		return program{}, errors.New(strings.Join(problems, "; "))
+	// Which operators work on arguments shows only once the condition is checked,
+	// and CEL's own would not pass the check in args.n * 2 * 1.5.
+	draft, err := check(e, source, func(int64) bool { return true })
+	if err != nil {
+		return program{}, err
+	}
+	found := follow(draft.NativeRep())
+	ast, err := check(e, source, func(id int64) bool { return found.onArguments[id] })
+	if err != nil {
+		return program{}, err
 	}
 	if t := ast.OutputType(); t != cel.BoolType && t != cel.DynType {
 		return program{}, fmt.Errorf("it gives a %s, not a bool", t)
 	}
-	var p program
+	if found.onArguments[ast.NativeRep().Expr().ID()] {
+		return program{}, errors.New("it gives the result of arithmetic, not a bool")
+	}
+	p := program{guard: found.guard}
 	for _, reference := range ast.NativeRep().ReferenceMap() {
 		switch strings.TrimPrefix(reference.Name, ".") {
 		case "args":
@@ -128,6 +135,23 @@ func compile(source string) (program, error) {
 	}
 	programs.Add(source, p)
 	return p, nil
+}
+
+// check parses and type-checks a condition, with real arithmetic for the chosen operators.
+func check(e *cel.Env, source string, chosen func(id int64) bool) (*cel.Ast, error) {
+	ast, issues := e.Parse(source)
+	if issues.Err() == nil {
+		useRealArithmetic(ast, chosen)
+		ast, issues = e.Check(ast)
+	}
+	if issues.Err() == nil {
+		return ast, nil
+	}
+	var problems []string
+	for _, issue := range issues.Errors() {
+		problems = append(problems, fmt.Sprintf("%d:%d: %s", issue.Location.Line(), issue.Location.Column()+1, issue.Message))
+	}
+	return nil, errors.New(strings.Join(problems, "; "))
 }
 
 // Eval evaluates a condition. args may be nil. The only error is that the
@@ -150,6 +174,9 @@ func Eval(source string, facts Facts, args *Arguments) (Result, error) {
 	} else if p.reads.Arguments {
 		if vars["args"], err = args.value(); err != nil {
 			return NotMet, err
+		}
+		if p.guard.refuses(vars) {
+			return NotMet, nil
 		}
 	}
 	activation, err := cel.PartialVars(vars, unknown...)

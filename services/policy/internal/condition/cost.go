@@ -11,6 +11,8 @@ const (
 	costLimit = 1_000_000
 	// bytesPerCost is CEL's own rate for reading a string.
 	bytesPerCost = 10
+	// realCost is the price of arithmetic on exact fractions, beside that on ints.
+	realCost = 10
 )
 
 // dynamicCost prices the calls whose overload is picked at run time, as many on
@@ -19,10 +21,12 @@ const (
 type dynamicCost struct{}
 
 func (dynamicCost) CallCost(function, overloadID string, args []ref.Val, _ ref.Val) *uint64 {
-	if overloadID != "" {
+	cost := uint64(1)
+	if isRealFunction(function) {
+		cost = realCost
+	} else if overloadID != "" {
 		return nil
 	}
-	cost := uint64(1)
 	for _, arg := range args {
 		if text, ok := arg.(types.String); ok {
 			cost += uint64(len(text) / bytesPerCost)
