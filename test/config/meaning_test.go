@@ -110,6 +110,15 @@ func TestApplyDoesWhatItsFileSays(t *testing.T) {
 		assert.Equal(t, want, w.apply(onlyA, &request{Prune: true}))
 	})
 
+	t.Run("what came from a variable is hidden from admins", func(t *testing.T) {
+		w := newWorld(t, stack)
+		w.apply(edit(base, `{url: "${URL}", headers`, `{url: "`+w.url+`/${KEY}", headers`), &request{})
+		exported := w.export(w.prefix)
+		assert.NotContains(t, exported, "canary")
+		assert.Contains(t, exported, "_A_PATH:-REDACTED}")
+		assert.Empty(t, w.apply(exported, &request{}))
+	})
+
 	t.Run("an empty variable is missing", func(t *testing.T) {
 		w := newWorld(t, stack)
 		w.apply(base, &request{})

@@ -101,11 +101,16 @@ func (r *Registry) settings(uid uuid.UUID, server *catalogv1.Server, variables e
 	}, err
 }
 
+// duration is as precise as the database. What is positive stays so, since a call
+// timeout of zero could be neither exported nor updated.
 func duration(d *durationpb.Duration) *time.Duration {
 	if d == nil {
 		return nil
 	}
-	return new(d.AsDuration())
+	if d.AsDuration() == 0 {
+		return new(time.Duration(0))
+	}
+	return new(max(d.AsDuration().Truncate(time.Microsecond), time.Microsecond))
 }
 
 // Deleted is what went with a server.
