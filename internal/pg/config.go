@@ -40,7 +40,7 @@ func parseConfig(url string) (*pgxpool.Config, error) {
 	if err := os.Setenv(modeVariable, "verify-full"); err != nil {
 		return nil, fmt.Errorf("setting the default sslmode: %w", err)
 	}
-	defer os.Unsetenv(modeVariable) //nolint:errcheck // The name is valid, since setting it worked.
+	defer os.Unsetenv(modeVariable)
 	return parseURL(url)
 }
 
