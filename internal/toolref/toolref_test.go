@@ -71,3 +71,10 @@ func TestParseSplitsAtTheFirstSlash(t *testing.T) {
 		assert.False(t, ok, bad)
 	}
 }
+
+func TestABareNameIsNoAlias(t *testing.T) {
+	for _, name := range []string{"read_text_file", "git_status", "git_xgz3ixlb3ynd5", "git_gz3ixlb3ynd1"} {
+		_, ok := ParseAlias(name)
+		assert.False(t, ok, name)
+	}
+}
