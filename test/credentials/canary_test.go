@@ -95,6 +95,20 @@ func TestNoSecretGetsOut(t *testing.T) {
 	see(f.Credentials.SetCredential(ctx, &catalogv1.SetCredentialRequest{ServerId: "crash", Env: map[string]string{"B": canary("credential-env")}}))
 	see(f.Refresh("crash"))
 
+	// An admin may see arguments and paths, so here only a viewer's answers count.
+	f.Register(&catalogv1.Server{Id: "args", Endpoint: &catalogv1.Server_Stdio{Stdio: &catalogv1.StdioEndpoint{
+		Command: "sh", Args: []string{"-c", `echo "$0" "$@" >&2; exit 3`, "postgres://app:" + canary("password") + "@db.example/main", canary("arg")},
+	}}})
+	echo := rig.NewMCP(t, mcptest.Options{})
+	echo.Intercept("", func(_ context.Context, r *mcptest.Request, _ mcptest.Handler) mcptest.Reply {
+		return mcptest.Error(-32603, "nothing at "+r.URL.Path)
+	})
+	inPath := rig.OverHTTP(t, "path", echo)
+	inPath.GetHttp().Url += "/" + canary("path")
+	f.Register(inPath)
+	viewer := f.As(rig.ViewerToken, 0)
+	see(viewer.Server("args"), viewer.Server("path"))
+
 	see(stack.CatalogDB.Dump())
 	see(f.Remove(f.id))
 	f.trail("server.removed")

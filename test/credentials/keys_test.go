@@ -48,7 +48,7 @@ func TestKeyRotation(t *testing.T) {
 	for _, args := range [][]string{{"reseal"}, {"--listen", rig.FreeAddress(t), "--principals-file", stack.PrincipalsFile}} {
 		out, err := catalog(newKey, args...)
 		require.Error(t, err)
-		assert.Regexp(t, "--sealing-key-file: it lacks the key [0-9a-f]{12}, which sealed 5 stored secrets", out)
+		assert.Regexp(t, "--sealing-key-file: it lacks the key [0-9a-f]{12}, which sealed 7 stored secrets", out)
 	}
 	assert.Equal(t, before, sealed())
 	writeKeys(rig.NewKey(), "it lacks the key")
@@ -71,7 +71,7 @@ func TestKeyRotation(t *testing.T) {
 	}
 	out, err := resealing.Wait(t)
 	require.NoError(t, err, out)
-	assert.Contains(t, out, "Re-sealed 5 secrets")
+	assert.Contains(t, out, "Re-sealed 7 secrets")
 	assert.Equal(t, etag, static.Server(static.id).GetEtag())
 
 	useKeys(newKey)

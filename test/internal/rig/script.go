@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,12 +18,12 @@ import (
 func Script(t testing.TB, name, checks string, mcp *mcptest.Server) string {
 	t.Helper()
 	relay := OverStdio(t, "", mcp).GetStdio()
-	script := fmt.Sprintf("#!/bin/sh\nset -e\n%s\n", checks)
+	lines := []string{"#!/bin/sh", "set -e", checks}
 	for variable, value := range relay.GetEnv() {
-		script += fmt.Sprintf("export %s='%s'\n", variable, value)
+		lines = append(lines, fmt.Sprintf("export %s='%s'", variable, value))
 	}
-	script += fmt.Sprintf("exec '%s'\n", relay.GetCommand())
+	lines = append(lines, fmt.Sprintf("exec '%s'\n", relay.GetCommand()))
 	path := filepath.Join(t.TempDir(), name)
-	require.NoError(t, os.WriteFile(path, []byte(script), 0o700)) //nolint:gosec // It is a program.
+	require.NoError(t, os.WriteFile(path, []byte(strings.Join(lines, "\n")), 0o700))
 	return path
 }
