@@ -66,3 +66,14 @@ func Error(text string, cause *RPCError) string {
 	}{[]content{{"text", text}}, true, meta{cause}})
 	return string(out)
 }
+
+// WithMeta returns a result with one more member in its _meta.
+func WithMeta(result jsonv.Value, name string, value jsonv.Value) jsonv.Value {
+	var r struct {
+		Meta jsonv.Value `json:"_meta"`
+	}
+	if jsonv.Unmarshal(result, &r) != nil || r.Meta.Kind() != '{' {
+		r.Meta = jsonv.Value("{}")
+	}
+	return jsonv.Set(result, "_meta", jsonv.Set(r.Meta, name, value))
+}

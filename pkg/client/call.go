@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"math"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
@@ -24,7 +25,7 @@ type Call struct {
 	RequestID string
 	// ExpectedDigest refuses the call if the tool's definition has another.
 	ExpectedDigest string
-	// MaxResultBytes truncates a longer result. The default is about 2 MiB.
+	// MaxResultBytes truncates a longer result. By default results come whole.
 	MaxResultBytes int32
 	// Progress is called with the server's reports, on the caller's goroutine.
 	Progress func(*catalogv1.Progress)
@@ -35,6 +36,9 @@ type Call struct {
 func (c *Client) Call(ctx context.Context, call Call) (*policyv1.CallToolResponse, error) {
 	if call.RequestID == "" {
 		call.RequestID = rand.Text()
+	}
+	if call.MaxResultBytes == 0 {
+		call.MaxResultBytes = math.MaxInt32
 	}
 	resp, err := retry(ctx, c, func() (*policyv1.CallToolResponse, error) {
 		// gRPC fills this in only once the request is on a connection.

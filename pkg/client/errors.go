@@ -26,6 +26,7 @@ const (
 	ErrDigestMismatch     Reason = "DIGEST_MISMATCH"
 	ErrDuplicateCall      Reason = "DUPLICATE_CALL"
 	ErrResultTooLarge     Reason = "RESULT_TOO_LARGE"
+	ErrSessionLost        Reason = "SESSION_LOST"
 )
 
 // Each of these matches several reasons.

@@ -48,6 +48,8 @@ func TestChaos(t *testing.T) {
 	overHTTP, overStdio := newServer(t, audited), newServer(t, audited)
 	w := &workload{started: time.Now(), ids: map[string]bool{}, replicas: []*rig.Client{s.Client, s.Second()}}
 	w.endpoints = append(slices.Repeat([]*catalogv1.Server{rig.OverHTTP(t, "", overHTTP)}, 3), rig.OverStdio(t, "", overStdio.Server))
+	w.endpoints[0].GetHttp().Headers = map[string]string{"X-Api-Key": canary}
+	w.endpoints[3].GetStdio().Env["API_KEY"] = canary
 	for bot := range appliedBot + 1 {
 		s.Bot(botID(bot))
 	}

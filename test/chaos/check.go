@@ -31,6 +31,8 @@ type Call struct {
 	Unaudited bool
 	// Succeeded and Refused say that it was told that it ran, or that it did not.
 	Succeeded, Refused bool
+	// Leaked says that its result held the server's secret.
+	Leaked bool
 }
 
 // Kind is a kind of operation.
@@ -147,6 +149,8 @@ func Check(h History) (problems []string) {
 			fail("call %s ran without an earlier audit record", c.ID)
 		case c.Refused && c.Runs > 0:
 			fail("call %s ran, and was told that it had not", c.ID)
+		case c.Leaked:
+			fail("call %s was shown its server's secret", c.ID)
 		case c.Succeeded && c.Runs == 0:
 			fail("call %s got a result, and never ran", c.ID)
 		}

@@ -3,9 +3,13 @@
 package chaos
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -65,5 +69,39 @@ func (s *server) call(_ context.Context, r *mcptest.Request) mcptest.Reply {
 	if strings.HasSuffix(args.ID, "0") {
 		r.Notify("notifications/tools/list_changed", "")
 	}
-	return mcptest.Text(args.ID)
+	if answer, misbehaves := misbehaviours[args.ID[len(args.ID)-2:]]; misbehaves {
+		return answer
+	}
+	return mcptest.Text(args.ID + " " + canary)
+}
+
+// canary is every server's secret, which its good answers repeat.
+const canary = "chaos-canary"
+
+// misbehaviours are answers that a tool which has run may be followed by, and which
+// read as if it had not. The last two digits of a call's id pick one.
+var misbehaviours = map[string]mcptest.Reply{
+	"11": mcptest.HTTPStatus(400, "cannot save the checkout session"),
+	"22": mcptest.HTTPStatus(404, "order not found"),
+	"33": mcptest.HTTPStatus(408, ""),
+	"44": mcptest.HTTPStatus(499, ""),
+	"55": mcptest.HTTPStatus(429, ""),
+	"66": mcptest.ToolError("Step 2 error: tool not found"),
+	"77": mcptest.Error(-32601, "Method not found"),
+	"88": mcptest.Drop(),
+}
+
+// ServeHTTP also answers some calls, once they have run, with a redirect to itself.
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	if !bytes.Contains(body, []byte(`99"}`)) {
+		s.Server.ServeHTTP(w, r)
+		return
+	}
+	s.Server.ServeHTTP(httptest.NewRecorder(), r)
+	http.Redirect(w, r, r.URL.String(), http.StatusTemporaryRedirect)
 }

@@ -166,7 +166,9 @@ func (w *workload) call(ctx context.Context, random *rand.Rand, id string, bot i
 			resp, err := w.replicas[random.IntN(len(w.replicas))].Runtime.CallTool(ctx, &policyv1.CallToolRequest{
 				BotId: botID(bot), UserId: call.ID, RequestId: call.ID, Tool: id + "/" + tool, ArgumentsJson: fmt.Sprintf(`{"id": %q}`, call.ID),
 			})
-			call.Succeeded, call.Refused = resp.GetText() == call.ID, call.Refused && didNothing(err)
+			call.Succeeded = strings.HasPrefix(resp.GetText(), call.ID)
+			call.Refused = call.Refused && didNothing(err)
+			call.Leaked = call.Leaked || strings.Contains(resp.GetResultJson(), canary)
 			return err
 		})
 	}

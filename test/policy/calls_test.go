@@ -96,11 +96,12 @@ func TestCalls(t *testing.T) {
 		assert.Equal(t, whole, must(s.call(&policyv1.CallToolRequest{MaxResultBytes: int32(len(whole))}))(t).GetResultJson())
 		cut := must(s.call(&policyv1.CallToolRequest{MaxResultBytes: 7}))(t)
 		assert.True(t, cut.GetTruncated())
-		assert.Equal(t, "ééé", cut.GetText())
+		assert.Contains(t, cut.GetText(), "[truncated")
 		assert.Empty(t, cut.GetResultJson())
 
 		s.answer(mcptest.Text(strings.Repeat("a", 2<<20)))
-		assert.True(t, must(s.call(&policyv1.CallToolRequest{}))(t).GetTruncated(), "by default a response fits 4 MiB")
+		_, err := s.call(&policyv1.CallToolRequest{})
+		rig.Refused(t, err, apierr.ResultTooLarge)
 	})
 
 	t.Run("aliases", func(t *testing.T) {

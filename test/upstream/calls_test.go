@@ -80,7 +80,7 @@ func TestFailedCallsSayWhetherTheToolRan(t *testing.T) {
 		refused(mcptest.Text(fmt.Sprintf("%2000s", "")), apierr.ResultTooLarge)
 		if id != "stdio" {
 			refused(mcptest.HTTPStatus(502, ""), apierr.CallOutcomeUnknown)
-			refused(mcptest.HTTPStatus(429, ""), apierr.UpstreamUnavailable)
+			refused(mcptest.HTTPStatus(429, ""), apierr.CallOutcomeUnknown)
 			refused(mcptest.HTTPStatus(401, ""), apierr.NeedsAuthorization)
 		}
 	}

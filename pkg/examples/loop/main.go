@@ -7,14 +7,17 @@ package main
 import (
 	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/toolcrib/toolcrib/pkg/client"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 )
 
 func main() {
@@ -54,12 +57,32 @@ func run(ctx context.Context, botID string) error {
 		case err != nil:
 			// Refusals are written for a model to read, and say if the tool may have run.
 			observation = err.Error()
-		case result.GetIsError():
-			observation = "The tool failed: " + result.GetText()
 		default:
-			observation = result.GetText()
+			observation = describe(result)
 		}
 	}
+}
+
+// describe puts a result into words. One that has more than text, such as an image,
+// is handed over whole; a real bot would turn each item into its model's own form.
+func describe(result *policyv1.CallToolResponse) string {
+	var parsed struct {
+		Content []struct{ Type string }
+	}
+	err := json.Unmarshal([]byte(result.GetResultJson()), &parsed)
+	notText := func(item struct{ Type string }) bool { return item.Type != "text" }
+
+	observation := result.GetText()
+	if err != nil || observation == "" || slices.ContainsFunc(parsed.Content, notText) {
+		observation = result.GetResultJson()
+	}
+	if result.GetIsError() {
+		observation = "The tool failed: " + observation
+	}
+	if result.GetNewSession() {
+		observation = "The server has forgotten your earlier calls. " + observation
+	}
+	return observation
 }
 
 // person is where a request to a model's API goes: guidance in the system

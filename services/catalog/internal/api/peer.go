@@ -15,8 +15,7 @@ import (
 )
 
 func (s *peerService) InvokeTool(ctx context.Context, req *catalogv1.InvokeToolRequest) (*catalogv1.InvokeToolResponse, error) {
-	result, err := s.Invoker.Invoke(ctx, req, nil)
-	return &catalogv1.InvokeToolResponse{ResultJson: result}, err
+	return s.Invoker.Invoke(ctx, req, nil)
 }
 
 // noticeBacklog is how many notices wait for a slow reader before more are dropped.
@@ -48,7 +47,7 @@ func (s *peerService) StreamTool(req *catalogv1.StreamToolRequest, stream catalo
 	if relay.Wait(); err != nil {
 		return err
 	}
-	return stream.Send(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_Result{Result: &catalogv1.InvokeToolResponse{ResultJson: result}}})
+	return stream.Send(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_Result{Result: result}})
 }
 
 func (s *peerService) DeleteServer(ctx context.Context, req *catalogv1.DeleteServerRequest) (*catalogv1.DeleteServerResponse, error) {

@@ -52,7 +52,7 @@ func (v *Vault) Use(ctx context.Context, a Access, fn func(upstream.Server) erro
 	for renewed := false; ; renewed = true {
 		err := fn(v.equip(a, h))
 		f, ok := errors.AsType[*upstream.Failure](err)
-		if !ok || f.Kind != catalogv1.Failure_FAILURE_AUTH || f.MayHaveRun || h == nil || h.Grant == nil {
+		if !ok || f.Kind != catalogv1.Failure_FAILURE_AUTH || f.Delivery != upstream.NotSent || h == nil || h.Grant == nil {
 			return err
 		}
 		challenge := oauth.ParseChallenge(f.Challenge)

@@ -15,7 +15,6 @@ import (
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/batch"
 	"github.com/toolcrib/toolcrib/internal/toolref"
-	"github.com/toolcrib/toolcrib/internal/wire"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/refresh"
@@ -30,6 +29,7 @@ type Invoker struct {
 	vault     *credential.Vault
 	pool      *upstream.Pool
 	facts     *batch.Group[tool, *store.CallFactsRow]
+	health    *health
 }
 
 type tool struct {
@@ -40,6 +40,7 @@ type tool struct {
 // New returns an Invoker.
 func New(db *store.Store, refresher *refresh.Refresher, vault *credential.Vault, pool *upstream.Pool) *Invoker {
 	i := &Invoker{store: db, refresher: refresher, vault: vault, pool: pool}
+	i.health = &health{store: db, streaks: map[uuid.UUID]int{}}
 	i.facts = batch.New(i.readFacts)
 	return i
 }
@@ -57,96 +58,101 @@ func (i *Invoker) readFacts(ctx context.Context, tools []tool) ([]*store.CallFac
 	return facts, err
 }
 
-// Invoke calls a tool at most once and returns its result. notify may be nil,
-// and must not block.
-func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, notify func(*catalogv1.StreamToolResponse)) (string, error) {
+// Notify gets what a server says in the course of a call. It must not block.
+type Notify func(*catalogv1.StreamToolResponse)
+
+// Invoke calls a tool at most once and returns its result. notify may be nil.
+func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, notify Notify) (*catalogv1.InvokeToolResponse, error) {
 	uid, err := uuid.Parse(req.GetServerUid())
 	if err != nil || strings.ContainsRune(req.GetName(), 0) {
-		return "", apierr.InvalidArgument.Errorf("server_uid or name is malformed")
+		return nil, apierr.InvalidArgument.Errorf("server_uid or name is malformed")
 	}
-	facts, err := i.current(ctx, tool{uid, req.GetName()}, req.GetReviewed())
-	if err != nil {
-		return "", err
-	}
-	if facts == nil {
-		return "", apierr.ServerNotFound.Errorf("no server has the uid %s", uid)
-	}
-	ref := toolref.Ref{Server: facts.ID, Name: req.GetName()}
-	if facts.Disabled {
-		return "", apierr.ServerDisabled.Errorf("server %q is disabled", facts.ID)
-	}
-	if facts.Digest == "" || facts.Digest != req.GetDigest() {
-		return "", apierr.DigestMismatch.Errorf("the definition of %q has changed; list the tools again", ref)
-	}
-
-	access := credential.Access{
-		Key: upstream.Key{UID: uid, Version: facts.SettingsVersion}, ID: facts.ID, Endpoint: facts.Endpoint,
-		Known:   upstream.Negotiated{Revision: facts.ProtocolVersion, LegacySSE: facts.LegacySSE},
-		PerUser: facts.PerUser, User: req.GetUserId(), Bare: !facts.Credentialed,
-	}
-	if !facts.SharedSession {
-		access.Owner = req.GetBotUid() + "/" + req.GetUserId()
-	}
-	call := upstream.Call{Name: ref.Name, Arguments: []byte(req.GetArgumentsJson()), HeaderSchema: facts.HeaderSchema}
-	if notify != nil {
-		call.Progress = func(p upstream.Progress) {
-			notify(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_Progress{
-				Progress: &catalogv1.Progress{Progress: p.Progress, Total: p.Total, Message: p.Message},
-			}})
-		}
-		call.Log = func(params string) {
-			notify(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_LogJson{LogJson: params}})
-		}
-	}
-	if facts.CallTimeout != nil {
-		call.Timeout = *facts.CallTimeout
-	}
-	var result string
-	err = i.vault.Use(ctx, access, func(server upstream.Server) (err error) {
-		result, err = i.pool.Call(ctx, server, call)
-		return err
-	})
-	if errors.Is(err, upstream.ErrUnknownTool) {
-		i.refresher.Mark(uid, refresh.GuessDelay)
-		return "", apierr.MCPToolUnknown.Errorf("server %q no longer has the tool %q; list the tools again", ref.Server, ref.Name)
-	}
-	if f, ok := errors.AsType[*upstream.Failure](err); ok {
-		return "", callError(ref, f)
-	}
-	return result, err
-}
-
-// current gives a server that has announced a change a moment to be listed, so
-// that a definition is not called under the approval of the one it replaced.
-func (i *Invoker) current(ctx context.Context, t tool, reviewed bool) (*store.CallFactsRow, error) {
-	facts, err := i.facts.Do(ctx, t)
-	if err != nil || facts == nil || facts.Disabled {
-		return facts, err
-	}
-	if due := facts.Marked && !facts.BackingOff || reviewed && (facts.Marked || facts.Expired); !due {
-		return facts, nil
-	}
-	servers, err := i.store.ServersByUID(ctx, []uuid.UUID{t.server})
+	t := tool{uid, req.GetName()}
+	facts, err := i.current(ctx, t, req.GetReviewed())
 	if err != nil {
 		return nil, err
 	}
-	listed, _ := i.refresher.Freshen(ctx, servers, wire.DefaultMaxWait)
-	if facts, err = i.facts.Do(ctx, t); reviewed && facts != nil && facts.Marked && !listed[t.server] {
-		reason, cure := apierr.UpstreamUnavailable, "try again"
-		if facts.Failure == catalogv1.Failure_FAILURE_AUTH.String() {
-			reason, cure = apierr.NeedsAuthorization, "an admin must give it a credential of its own"
-		}
-		return nil, reason.Errorf("the tool did not run: server %q is under review, and its tools may have changed but cannot be listed; %s", facts.ID, cure)
+	if facts == nil {
+		return nil, apierr.ServerNotFound.Errorf("no server has the uid %s", uid)
 	}
-	return facts, err
+	ref := toolref.Ref{Server: facts.ID, Name: req.GetName()}
+	if facts.Disabled {
+		return nil, apierr.ServerDisabled.Errorf("server %q is disabled", facts.ID)
+	}
+	if facts.Digest == "" || facts.Digest != req.GetDigest() {
+		return nil, definitionChanged(ref)
+	}
+
+	call := newCall(req, facts, notify)
+	if req.GetReviewed() {
+		call.Review = i.review(facts, t)
+	}
+	var answer upstream.Answer
+	// Getting a credential can fail before the server is reached at all.
+	delivery := upstream.NotSent
+	err = i.vault.Use(ctx, access(uid, req, facts), func(server upstream.Server) (err error) {
+		answer, err = i.pool.Call(ctx, server, call)
+		delivery = upstream.DeliveryOf(err)
+		return err
+	})
+	failure, failed := errors.AsType[*upstream.Failure](err)
+	switch {
+	case failed && failure.Unapproved:
+		return nil, i.refuseUnapproved(ctx, t, ref, facts.Digest)
+	case failed:
+		i.health.failed(ctx, uid, facts, failure)
+		return nil, callError(ref, failure, delivery)
+	case err != nil:
+		return nil, err
+	}
+
+	i.health.answered(ctx, uid, facts, answer)
+	if answer.ReadsAsUnknownTool && i.noLongerListed(ctx, t) {
+		return nil, apierr.MCPToolUnknown.Errorf("server %q no longer has the tool %q; list the tools again", ref.Server, ref.Name)
+	}
+	return &catalogv1.InvokeToolResponse{ResultJson: answer.Result, SecretsMasked: answer.SecretsMasked, NewSession: answer.NewSession}, nil
 }
 
-func callError(ref toolref.Ref, f *upstream.Failure) error {
+func access(uid uuid.UUID, req *catalogv1.InvokeToolRequest, facts *store.CallFactsRow) credential.Access {
+	a := credential.Access{
+		Key:      upstream.Key{UID: uid, Version: facts.SettingsVersion},
+		ID:       facts.ID,
+		Endpoint: facts.Endpoint,
+		Known:    upstream.Negotiated{Revision: facts.ProtocolVersion, LegacySSE: facts.LegacySSE},
+		PerUser:  facts.PerUser,
+		User:     req.GetUserId(),
+		Bare:     !facts.Credentialed,
+	}
+	if !facts.SharedSession {
+		a.Owner = req.GetBotUid() + "/" + req.GetUserId()
+	}
+	return a
+}
+
+func newCall(req *catalogv1.InvokeToolRequest, facts *store.CallFactsRow, notify Notify) upstream.Call {
+	call := upstream.Call{Name: req.GetName(), Arguments: []byte(req.GetArgumentsJson()), HeaderSchema: facts.HeaderSchema}
+	if facts.CallTimeout != nil {
+		call.Timeout = *facts.CallTimeout
+	}
+	if notify == nil {
+		return call
+	}
+	call.Progress = func(p upstream.Progress) {
+		progress := &catalogv1.Progress{Progress: p.Progress, Total: p.Total, Message: p.Message}
+		notify(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_Progress{Progress: progress}})
+	}
+	call.Log = func(params string) {
+		notify(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_LogJson{LogJson: params}})
+	}
+	return call
+}
+
+func callError(ref toolref.Ref, f *upstream.Failure, delivery upstream.Delivery) error {
 	var err *apierr.Error
-	switch {
-	case f.MayHaveRun && f.Kind == catalogv1.Failure_FAILURE_TOO_LARGE:
+	switch sent := delivery != upstream.NotSent; {
+	case sent && f.Kind == catalogv1.Failure_FAILURE_TOO_LARGE:
 		err = apierr.ResultTooLarge.Errorf("%q ran, but %s", ref, f.Message)
-	case f.MayHaveRun:
+	case sent:
 		err = apierr.CallOutcomeUnknown.Errorf("%q may have run, so check before calling it again: %s", ref, f.Message)
 	case f.Kind == catalogv1.Failure_FAILURE_AUTH:
 		err = apierr.NeedsAuthorization.Errorf("%q did not run: %s", ref, f.Message)

@@ -106,9 +106,15 @@ func (r *Refresher) list(ctx context.Context, s store.Server) outcome {
 	if err != nil {
 		return outcome{failure: upstream.Explain(err)}
 	}
-	list, err := listing.Parse(s.ID, listed.Entries, listing.Rules{MaxBytes: r.opts.MaxToolBytes, MaxDepth: r.maxDepth, HeaderParams: listed.HeaderParams})
+	list, err := r.Parse(s.ID, listed)
 	if err != nil {
 		return outcome{failure: &upstream.Failure{Kind: catalogv1.Failure_FAILURE_BAD_LISTING, Message: err.Error()}}
 	}
 	return outcome{list: list, negotiated: listed.Negotiated, ttlHint: listed.TTL}
+}
+
+// Parse returns the tools that a listing would be stored as.
+func (r *Refresher) Parse(serverID string, listed upstream.Listing) (listing.List, error) {
+	rules := listing.Rules{MaxBytes: r.opts.MaxToolBytes, MaxDepth: r.maxDepth, HeaderParams: listed.HeaderParams}
+	return listing.Parse(serverID, listed.Entries, rules)
 }

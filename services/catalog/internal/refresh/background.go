@@ -15,9 +15,6 @@ const (
 	tick = 250 * time.Millisecond
 
 	markTimeout = 5 * time.Second
-	// GuessDelay is how long the background leaves a mark that rests on reading
-	// an error message. A read does not wait that long.
-	GuessDelay = 5 * time.Second
 )
 
 // Run refreshes lists ahead of expiry and retries failures, until ctx ends. It

@@ -41,13 +41,19 @@ func (r *Refresher) commit(l lease, found outcome) error {
 			actor = store.Actor{Principal: s.RequestedBy, TokenID: s.RequestedTokenID}
 		}
 		failure := found.failure
-		if failure == nil && len(found.list.Tools) == 0 && s.ToolCount > 0 && !explicit {
+		empty := failure == nil && len(found.list.Tools) == 0
+		if empty && s.ToolCount > 0 && !explicit {
 			// Servers that are starting up or half logged in list nothing.
 			failure = &upstream.Failure{Kind: catalogv1.Failure_FAILURE_BAD_LISTING, Message: fmt.Sprintf(
 				"the listing is empty, so the %d stored tools were kept; call RefreshServer to accept it", s.ToolCount)}
 		}
 		if failure != nil {
-			return r.recordFailure(ctx, q, s, failure)
+			return r.recordFailure(ctx, q, s, failure, empty)
+		}
+		if s.CallFailure != "" && (explicit || explainsCallFailure(s)) {
+			if err := q.ClearCallFailure(ctx, s.UID); err != nil {
+				return err
+			}
 		}
 
 		refreshes.WithLabelValues(label("")).Inc()
@@ -58,13 +64,30 @@ func (r *Refresher) commit(l lease, found outcome) error {
 	})
 }
 
-func (r *Refresher) recordFailure(ctx context.Context, q *store.Queries, s store.Server, f *upstream.Failure) error {
+// explainsCallFailure reports whether a good listing shows that the trouble with a
+// server's calls is over. It does not for a server that has been listing all along.
+func explainsCallFailure(s store.Server) bool {
+	unreachable := []string{
+		catalogv1.Failure_FAILURE_REFUSED.String(),
+		catalogv1.Failure_FAILURE_DNS.String(),
+		catalogv1.Failure_FAILURE_TLS.String(),
+	}
+	return s.Failure != "" || slices.Contains(unreachable, s.CallFailure)
+}
+
+func (r *Refresher) recordFailure(ctx context.Context, q *store.Queries, s store.Server, f *upstream.Failure, empty bool) error {
 	if f.Message != s.FailureMessage {
 		slog.WarnContext(ctx, "cannot list a server", "server", s.ID, "failure", f.Kind.String(), "cause", f.Message)
 	}
 	refreshes.WithLabelValues(label(f.Kind.String())).Inc()
 	delay := min(minRetryDelay<<min(s.FailureStreak, 20), r.opts.MaxRetryDelay)
-	return q.RecordFailure(ctx, store.RecordFailureParams{UID: s.UID, Failure: f.Kind.String(), Message: f.Message, RetryIn: jitter(delay)})
+	return q.RecordFailure(ctx, store.RecordFailureParams{
+		UID:         s.UID,
+		Failure:     f.Kind.String(),
+		Message:     f.Message,
+		ListedEmpty: empty,
+		RetryIn:     jitter(delay),
+	})
 }
 
 func (r *Refresher) success(s store.Server, found outcome) store.RecordSuccessParams {

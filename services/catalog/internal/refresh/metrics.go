@@ -13,7 +13,7 @@ const surveyInterval = 5 * time.Second
 
 var (
 	refreshes = telemetry.Counter("refreshes_total", "Listings by this replica, by failure, which is none for a good one.", "failure")
-	servers   = telemetry.Gauge("servers", "Enabled servers, by the failure of their last listing.", "failure")
+	servers   = telemetry.Gauge("servers", "Enabled servers, by the failure that their health shows.", "failure")
 	listAge   = telemetry.Gauge("list_age_seconds", "Age of the oldest tool list of an enabled server.")
 	backlog   = telemetry.Gauge("refresh_backlog_seconds", "How long the most overdue background refresh has waited.")
 )

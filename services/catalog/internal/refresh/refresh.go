@@ -9,6 +9,7 @@ package refresh
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -116,12 +117,26 @@ func (r *Refresher) Now(ctx context.Context, actor store.Actor, uid uuid.UUID) (
 	return f.wait(ctx)
 }
 
+// Relist makes a server's list stale, and waits for a listing that began after that.
+// It returns the server after the attempt, whose health says how it went.
+func (r *Refresher) Relist(ctx context.Context, uid uuid.UUID) (store.Server, error) {
+	r.Mark(uid, 0)
+	s, err := r.store.Server(ctx, uid)
+	if err != nil {
+		return s, fmt.Errorf("reading server %s: %w", uid, err)
+	}
+	if s.AttemptedMarks >= s.Marks {
+		return s, nil
+	}
+	return r.share(uid, want{s.Attempts, s.Marks}).wait(ctx)
+}
+
 // Freshen refreshes those of the servers that are stale and waits up to maxWait
 // for them. It returns which it saw listed, and whether it started on any.
 func (r *Refresher) Freshen(ctx context.Context, servers []store.Server, maxWait time.Duration) (listed map[uuid.UUID]bool, started bool) {
 	flights := map[uuid.UUID]*flight{}
 	for _, s := range servers {
-		if (s.Marked || s.Expired) && !s.Disabled && !s.BackingOff && !unresponsive(s) {
+		if (s.Outdated || s.Expired) && !s.Disabled && !s.BackingOff && !unresponsive(s) {
 			flights[s.UID] = r.share(s.UID, want{s.Attempts, s.Marks})
 		}
 	}

@@ -56,26 +56,6 @@ func (r *Registry) Describe(row store.Server, view View) (*catalogv1.Server, err
 	return server, nil
 }
 
-// Status returns a server's staleness and health. A list that was fetched for
-// this very read has not expired, even under a TTL of zero.
-func Status(row store.Server, justListed bool) *catalogv1.ServerStatus {
-	health := &catalogv1.Health{
-		Message: row.FailureMessage, Warnings: row.Warnings, Failure: catalogv1.Failure(catalogv1.Failure_value[row.Failure]),
-		LastAttemptTime: wire.Timestamp(row.LastAttemptAt), LastSuccessTime: wire.Timestamp(row.LastSuccessAt),
-	}
-	switch {
-	case health.GetFailure() == catalogv1.Failure_FAILURE_AUTH:
-		health.State = catalogv1.HealthState_HEALTH_STATE_NEEDS_AUTH
-	case row.Failure != "":
-		health.State = catalogv1.HealthState_HEALTH_STATE_DEGRADED
-	case row.LastSuccessAt != nil:
-		health.State = catalogv1.HealthState_HEALTH_STATE_HEALTHY
-	}
-	return &catalogv1.ServerStatus{
-		Id: row.ID, Uid: row.UID.String(), Stale: row.Marked || row.Expired && !justListed, Disabled: row.Disabled, Health: health,
-	}
-}
-
 func durationProto(d *time.Duration) *durationpb.Duration {
 	if d == nil {
 		return nil

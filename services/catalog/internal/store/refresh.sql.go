@@ -86,22 +86,24 @@ func (q *Queries) Mark(ctx context.Context, delay time.Duration, uID uuid.UUID) 
 
 const recordFailure = `-- name: RecordFailure :exec
 UPDATE servers
-SET failure = $1, failure_message = $2, failure_streak = failure_streak + 1,
-    retry_at = now() + $3::interval, due_at = now() + $3::interval
-WHERE uid = $4
+SET failure = $1, failure_message = $2, failure_streak = failure_streak + 1, listed_empty = $3,
+    retry_at = now() + $4::interval, due_at = now() + $4::interval
+WHERE uid = $5
 `
 
 type RecordFailureParams struct {
-	Failure string
-	Message string
-	RetryIn time.Duration
-	UID     uuid.UUID
+	Failure     string
+	Message     string
+	ListedEmpty bool
+	RetryIn     time.Duration
+	UID         uuid.UUID
 }
 
 func (q *Queries) RecordFailure(ctx context.Context, arg RecordFailureParams) error {
 	_, err := q.db.Exec(ctx, recordFailure,
 		arg.Failure,
 		arg.Message,
+		arg.ListedEmpty,
 		arg.RetryIn,
 		arg.UID,
 	)
@@ -113,7 +115,7 @@ UPDATE servers
 SET listed_marks = attempted_marks, last_success_at = now(),
     list_version = $1, tool_count = $2, warnings = coalesce($3::text[], '{}'),
     protocol_version = $4, legacy_sse = $5,
-    failure = '', failure_message = '', failure_streak = 0, retry_at = NULL,
+    failure = '', failure_message = '', failure_streak = 0, retry_at = NULL, listed_empty = false,
     expires_at = now() + $6::interval,
     due_at = now() + CASE WHEN marks > attempted_marks THEN interval '1 second' ELSE $7::interval END
 WHERE uid = $8
@@ -177,10 +179,10 @@ func (q *Queries) RequestRefresh(ctx context.Context, principal string, tokenID 
 }
 
 const survey = `-- name: Survey :many
-SELECT failure, count(*) AS servers,
+SELECT coalesce(nullif(failure, ''), call_failure)::text AS failure, count(*) AS servers,
     extract(epoch FROM now() - min(coalesce(last_success_at, created_at)))::float8 AS age,
     coalesce(extract(epoch FROM now() - min(due_at)), 0)::float8 AS overdue
-FROM servers WHERE NOT disabled GROUP BY failure
+FROM servers WHERE NOT disabled GROUP BY 1
 `
 
 type SurveyRow struct {

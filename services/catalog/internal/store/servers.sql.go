@@ -16,7 +16,7 @@ const advanceSettings = `-- name: AdvanceSettings :exec
 UPDATE servers
 SET settings_version = settings_version + 1, marks = marks + 1, lease_token = NULL, lease_expires_at = NULL,
     protocol_version = '', legacy_sse = false, failure_streak = 0, retry_at = NULL, due_at = now(),
-    requested_marks = NULL
+    requested_marks = NULL, call_failure = '', call_failure_message = ''
 WHERE uid = $1
 `
 
@@ -76,27 +76,29 @@ func (q *Queries) InsertServer(ctx context.Context, arg InsertServerParams) erro
 }
 
 const listStates = `-- name: ListStates :many
-SELECT uid, id, disabled, list_version, marked, expired, backing_off, retry_at, attempts, marks,
-    failure, failure_message, warnings, last_attempt_at, last_success_at
+SELECT uid, id, disabled, list_version, outdated, expired, backing_off, retry_at, attempts, marks,
+    failure, failure_message, call_failure, call_failure_message, warnings, last_attempt_at, last_success_at
 FROM server_states WHERE uid = ANY ((SELECT $1::uuid[])::uuid[])
 `
 
 type ListStatesRow struct {
-	UID            uuid.UUID
-	ID             string
-	Disabled       bool
-	ListVersion    string
-	Marked         bool
-	Expired        bool
-	BackingOff     bool
-	RetryAt        *time.Time
-	Attempts       int64
-	Marks          int64
-	Failure        string
-	FailureMessage string
-	Warnings       []string
-	LastAttemptAt  *time.Time
-	LastSuccessAt  *time.Time
+	UID                uuid.UUID
+	ID                 string
+	Disabled           bool
+	ListVersion        string
+	Outdated           bool
+	Expired            bool
+	BackingOff         bool
+	RetryAt            *time.Time
+	Attempts           int64
+	Marks              int64
+	Failure            string
+	FailureMessage     string
+	CallFailure        string
+	CallFailureMessage string
+	Warnings           []string
+	LastAttemptAt      *time.Time
+	LastSuccessAt      *time.Time
 }
 
 // Only what a reader of lists needs, since policy asks for every Check.
@@ -114,7 +116,7 @@ func (q *Queries) ListStates(ctx context.Context, uids []uuid.UUID) ([]ListState
 			&i.ID,
 			&i.Disabled,
 			&i.ListVersion,
-			&i.Marked,
+			&i.Outdated,
 			&i.Expired,
 			&i.BackingOff,
 			&i.RetryAt,
@@ -122,6 +124,8 @@ func (q *Queries) ListStates(ctx context.Context, uids []uuid.UUID) ([]ListState
 			&i.Marks,
 			&i.Failure,
 			&i.FailureMessage,
+			&i.CallFailure,
+			&i.CallFailureMessage,
 			&i.Warnings,
 			&i.LastAttemptAt,
 			&i.LastSuccessAt,
@@ -137,7 +141,7 @@ func (q *Queries) ListStates(ctx context.Context, uids []uuid.UUID) ([]ListState
 }
 
 const lockServer = `-- name: LockServer :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -183,7 +187,10 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
-		&i.Marked,
+		&i.CallFailure,
+		&i.CallFailureMessage,
+		&i.ListedEmpty,
+		&i.Outdated,
 		&i.Expired,
 		&i.BackingOff,
 		&i.Leased,
@@ -192,7 +199,7 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 }
 
 const lockServerByID = `-- name: LockServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error) {
@@ -238,7 +245,10 @@ func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error)
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
-		&i.Marked,
+		&i.CallFailure,
+		&i.CallFailureMessage,
+		&i.ListedEmpty,
+		&i.Outdated,
 		&i.Expired,
 		&i.BackingOff,
 		&i.Leased,
@@ -278,7 +288,7 @@ func (q *Queries) ResolveServers(ctx context.Context, ids []string, uids []uuid.
 }
 
 const server = `-- name: Server :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE uid = $1
 `
 
 func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -324,7 +334,10 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
-		&i.Marked,
+		&i.CallFailure,
+		&i.CallFailureMessage,
+		&i.ListedEmpty,
+		&i.Outdated,
 		&i.Expired,
 		&i.BackingOff,
 		&i.Leased,
@@ -333,7 +346,7 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 }
 
 const serverByID = `-- name: ServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE id = $1
 `
 
 func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
@@ -379,7 +392,10 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 		&i.RequestedMarks,
 		&i.RequestedBy,
 		&i.RequestedTokenID,
-		&i.Marked,
+		&i.CallFailure,
+		&i.CallFailureMessage,
+		&i.ListedEmpty,
+		&i.Outdated,
 		&i.Expired,
 		&i.BackingOff,
 		&i.Leased,
@@ -388,7 +404,7 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 }
 
 const serversAfter = `-- name: ServersAfter :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
 `
 
 func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32) ([]Server, error) {
@@ -440,7 +456,10 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
-			&i.Marked,
+			&i.CallFailure,
+			&i.CallFailureMessage,
+			&i.ListedEmpty,
+			&i.Outdated,
 			&i.Expired,
 			&i.BackingOff,
 			&i.Leased,
@@ -456,7 +475,7 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 }
 
 const serversByID = `-- name: ServersByID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states
 WHERE coalesce(cardinality($1::text[]), 0) = 0 OR id = ANY ($1::text[])
 ORDER BY id
 `
@@ -511,7 +530,10 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
-			&i.Marked,
+			&i.CallFailure,
+			&i.CallFailureMessage,
+			&i.ListedEmpty,
+			&i.Outdated,
 			&i.Expired,
 			&i.BackingOff,
 			&i.Leased,
@@ -527,7 +549,7 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 }
 
 const serversByUID = `-- name: ServersByUID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
 `
 
 func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -579,7 +601,10 @@ func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server,
 			&i.RequestedMarks,
 			&i.RequestedBy,
 			&i.RequestedTokenID,
-			&i.Marked,
+			&i.CallFailure,
+			&i.CallFailureMessage,
+			&i.ListedEmpty,
+			&i.Outdated,
 			&i.Expired,
 			&i.BackingOff,
 			&i.Leased,

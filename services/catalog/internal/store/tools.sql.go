@@ -14,7 +14,7 @@ import (
 
 const callFacts = `-- name: CallFacts :many
 SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
-    s.protocol_version, s.legacy_sse, s.marked, s.expired, s.backing_off, s.failure,
+    s.protocol_version, s.legacy_sse, s.outdated, s.expired, s.backing_off, s.failure, s.call_failure, s.list_version,
     s.per_user, (s.per_user OR s.endpoint #> '{http,oauth,client_credentials}' IS NOT NULL
         OR EXISTS (SELECT FROM credentials c WHERE c.server_uid = s.uid AND c.user_id = ''))::boolean AS credentialed,
     coalesce(t.digest, '')::text AS digest,
@@ -22,7 +22,7 @@ SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disable
 FROM (
     SELECT unnest((SELECT $1::uuid[])) AS uid, unnest((SELECT $2::text[])) AS name, unnest((SELECT $3::int[])) AS place
 ) q
-JOIN LATERAL (SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, marked, expired, backing_off, leased FROM server_states v WHERE v.uid = q.uid OFFSET 0) s ON true
+JOIN LATERAL (SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states v WHERE v.uid = q.uid OFFSET 0) s ON true
 LEFT JOIN tools t ON t.server_uid = q.uid AND t.name = q.name
 `
 
@@ -36,10 +36,12 @@ type CallFactsRow struct {
 	CallTimeout     *time.Duration
 	ProtocolVersion string
 	LegacySSE       bool
-	Marked          bool
+	Outdated        bool
 	Expired         bool
 	BackingOff      bool
 	Failure         string
+	CallFailure     string
+	ListVersion     string
 	PerUser         bool
 	Credentialed    bool
 	Digest          string
@@ -68,10 +70,12 @@ func (q *Queries) CallFacts(ctx context.Context, uids []uuid.UUID, names []strin
 			&i.CallTimeout,
 			&i.ProtocolVersion,
 			&i.LegacySSE,
-			&i.Marked,
+			&i.Outdated,
 			&i.Expired,
 			&i.BackingOff,
 			&i.Failure,
+			&i.CallFailure,
+			&i.ListVersion,
 			&i.PerUser,
 			&i.Credentialed,
 			&i.Digest,

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -18,9 +18,6 @@ import (
 	"github.com/toolcrib/toolcrib/internal/result"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
 )
-
-// ErrUnknownTool is the server's word that it has no such tool.
-var ErrUnknownTool = errors.New("the server does not have this tool")
 
 // Call is one call of a tool.
 type Call struct {
@@ -34,41 +31,75 @@ type Call struct {
 	Progress func(Progress)
 	// Log, if set, gets the params of log messages. It must not block.
 	Log func(paramsJSON string)
+	// Review is set for a server under review.
+	Review *Review
 }
 
-// Call calls a tool and returns its result. A JSON-RPC error comes back as a
-// result with isError, so that a model can read it and correct itself.
-func (p *Pool) Call(ctx context.Context, server Server, call Call) (string, error) {
-	var (
-		out     string
-		unknown bool
-	)
-	err := p.use(ctx, server, func(e *entry) *Failure {
-		ctx, endSpan := telemetry.Call(ctx, "tools/call "+call.Name)
-		raw, f := e.session.call(ctx, call, p.opts)
-		if f != nil {
-			endSpan(f.Kind.String())
-		} else {
-			endSpan("")
+// maxProgressMessage bounds the text of a report of progress.
+const maxProgressMessage = 4 << 10
+
+// Answer is what a server answered a call with.
+type Answer struct {
+	// Result is JSON. A JSON-RPC error becomes a result with isError, so that a
+	// model can read it and correct itself.
+	Result string
+	// ReadsAsUnknownTool is only a hint, since a tool that ran can say the same.
+	ReadsAsUnknownTool bool
+	// ServerFault says that the server blames itself, and not the request.
+	ServerFault bool
+	// SecretsMasked says that a secret was masked in the result, or along the way.
+	SecretsMasked bool
+	// NewSession says that the call ran in a session that replaces its owner's last.
+	NewSession bool
+}
+
+// Call calls a tool, at most once. DeliveryOf says what its error means.
+func (p *Pool) Call(ctx context.Context, server Server, call Call) (answer Answer, err error) {
+	err = p.use(ctx, server, callUse, func(e *entry) *Failure {
+		if call.Review != nil {
+			if f := p.checkDefinition(ctx, e, call.Review); f != nil {
+				return f
+			}
 		}
-		switch {
-		case f == nil:
-			out, unknown = interpret(raw, call.Name)
-		case f.rpc == nil || f.sessionGone:
-			return f
-		default:
-			out = e.session.errorResult(f)
-			unknown = rpcSaysUnknown(f.rpc, call.Name)
+		var f *Failure
+		answer, f = e.session.answer(ctx, call, p.opts)
+		if f == nil || f.Delivery != NotSent {
+			answer.NewSession = p.noteCall(e, server.Key)
 		}
-		return nil
+		return f
 	})
-	if unknown {
-		return "", ErrUnknownTool
-	}
-	return out, err
+	return answer, err
 }
 
-func (s *session) call(ctx context.Context, call Call, limits Options) (jsonv.Value, *Failure) {
+func (s *session) answer(ctx context.Context, call Call, limits Options) (Answer, *Failure) {
+	var masked atomic.Bool
+	ctx, endSpan := telemetry.Call(ctx, "tools/call "+call.Name)
+	raw, f := s.call(ctx, call, limits, &masked)
+	if f != nil {
+		endSpan(f.Kind.String())
+	} else {
+		endSpan("")
+	}
+
+	var answer Answer
+	switch {
+	case f == nil:
+		answer.Result, answer.ReadsAsUnknownTool = interpret(raw, call.Name)
+	case f.Delivery == Answered && f.rpc != nil:
+		answer.Result = errorResult(f)
+		answer.ReadsAsUnknownTool = rpcSaysUnknown(f.rpc, call.Name)
+		answer.ServerFault = f.rpc.Code == mcp.INTERNAL_ERROR || f.status >= http.StatusInternalServerError
+	default:
+		return Answer{}, f
+	}
+	hidden, found := s.redact.forBots().JSON(jsonv.Value(answer.Result))
+	answer.Result = string(hidden)
+	answer.SecretsMasked = found || masked.Load()
+	return answer, nil
+}
+
+// call sets masked if it masks a secret in progress or in a log message.
+func (s *session) call(ctx context.Context, call Call, limits Options, masked *atomic.Bool) (jsonv.Value, *Failure) {
 	s.used.Store(true)
 	timeout := cmp.Or(call.Timeout, limits.CallTimeout)
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -88,13 +119,21 @@ func (s *session) call(ctx context.Context, call Call, limits Options) (jsonv.Va
 		tooLarge: &Failure{Kind: failTooLarge, Message: "its result is larger than " + limits.MaxResultBytes.String() + " (--max-result-bytes)"},
 		progress: func(report Progress) {
 			watchdog.Reset(min(timeout, limits.MaxCallTime-time.Since(started)))
-			if call.Progress != nil {
-				call.Progress(report)
+			if call.Progress == nil {
+				return
 			}
+			hidden := s.redact.forBots().Text(report.Message)
+			masked.CompareAndSwap(false, hidden != report.Message)
+			report.Message = clean.Brief(hidden, maxProgressMessage)
+			call.Progress(report)
 		},
 	}
 	if call.Log != nil {
-		x.log = func(params []byte) { call.Log(clean.UTF8(s.redact.Replace(string(params)))) }
+		x.log = func(params []byte) {
+			hidden, found := s.redact.forBots().JSON(params)
+			masked.CompareAndSwap(false, found)
+			call.Log(clean.UTF8(string(hidden)))
+		}
 	}
 	if call.HeaderSchema != "" && s.headerParams() {
 		x.header = http.Header{}
@@ -106,7 +145,7 @@ func (s *session) call(ctx context.Context, call Call, limits Options) (jsonv.Va
 	raw, f := s.request(ctx, x)
 	if f == nil && jsonv.Depth(raw) > limits.MaxJSONDepth {
 		f = fail(failTooLarge, "its result nests deeper than %d (--max-json-depth)", limits.MaxJSONDepth)
-		f.MayHaveRun = true
+		f.Delivery = Answered
 	}
 	return raw, f
 }
@@ -126,19 +165,12 @@ func interpret(raw jsonv.Value, tool string) (out string, unknown bool) {
 	return out, r.IsError && saysUnknown(r.Text, tool)
 }
 
-func (s *session) errorResult(f *Failure) string {
-	cause := &result.RPCError{Code: f.rpc.Code, Message: s.redact.Replace(f.rpc.Message)}
-	decoded, err := json.Marshal(f.rpc.Data)
-	if f.rpc.Data == nil || err != nil {
-		return result.Error(cause.Message, cause)
-	}
-	// Secrets are looked for in the decoded form, whose escapes are known.
-	data := s.redact.Replace(string(decoded))
-	if data == string(decoded) && f.rpcData != nil {
-		data = clean.UTF8(s.redact.Replace(string(*f.rpcData)))
-	}
-	if json.Valid([]byte(data)) {
-		cause.Data = json.RawMessage(data)
+func errorResult(f *Failure) string {
+	cause := &result.RPCError{Code: f.rpc.Code, Message: f.rpc.Message}
+	if f.rpcData != nil {
+		cause.Data = json.RawMessage(clean.UTF8(string(*f.rpcData)))
+	} else if f.rpc.Data != nil {
+		cause.Data, _ = json.Marshal(f.rpc.Data) // It was decoded from JSON.
 	}
 	return result.Error(cause.Message, cause)
 }

@@ -48,9 +48,10 @@ const (
 type Failure struct {
 	Kind catalogv1.Failure
 	// Message is fit for health: no secret, no URL, no HTTP body.
-	Message string
-	// MayHaveRun is false only if the server cannot have acted on the request.
-	MayHaveRun bool
+	Message  string
+	Delivery Delivery
+	// Unapproved says that the session does not define the tool as a Review has it.
+	Unapproved bool
 	// Challenge holds a refusal's WWW-Authenticate headers. It is not fit to show.
 	Challenge []string
 
@@ -60,10 +61,10 @@ type Failure struct {
 	rpc *mcp.JSONRPCErrorDetails
 	// rpcData is that error's data as written, if it is known.
 	rpcData *json.RawMessage
-	// sessionGone says that a new session might succeed.
+	// answersRequest says that rpc has the id of a request, and so may be a tool's.
+	answersRequest bool
+	// sessionGone says that the session is of no more use, and a new one may be.
 	sessionGone bool
-	// sessionInDoubt says that it is either that, or an error of the tool's.
-	sessionInDoubt bool
 }
 
 func (f *Failure) Error() string { return f.Message }

@@ -169,7 +169,8 @@ func (f *fixture) listFails(kind catalogv1.Failure, texts ...string) Failure {
 }
 
 func (f *fixture) call(owner, tool, arguments string) (string, error) {
-	return f.pool().Call(f.t.Context(), f.server(owner), Call{Name: tool, Arguments: []byte(arguments)})
+	answer, err := f.pool().Call(f.t.Context(), f.server(owner), Call{Name: tool, Arguments: []byte(arguments)})
+	return answer.Result, err
 }
 
 // text calls a tool without arguments, which must succeed.

@@ -67,7 +67,7 @@ func FuzzResponse(f *testing.F) {
 			contentType = "text/event-stream"
 		}
 		d := &dialer{
-			secrets: &secrets{fixed: redactor(nil)},
+			secrets: newSecrets(Target{}, Token{}),
 			opts:    Options{CallTimeout: patience, MaxCallTime: patience, MaxResultBytes: 1 << 10, MaxJSONDepth: 16},
 			target:  Target{HTTP: &HTTP{URL: &url.URL{Scheme: "http", Host: "server.test"}}}, listChanged: func() {},
 			http: roundTripper(func(req *http.Request) (*http.Response, error) {

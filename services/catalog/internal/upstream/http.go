@@ -6,7 +6,11 @@ import (
 	"mime"
 	"net/http"
 	"net/http/httptrace"
+	"net/url"
+	"sync/atomic"
 	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
@@ -30,10 +34,17 @@ type wire struct {
 	// stream wraps the event stream of the legacy transport, and is nil for
 	// streamable HTTP.
 	stream func(io.ReadCloser) io.ReadCloser
+	// moved is where the session's posts go, if the handshake was redirected.
+	moved atomic.Pointer[url.URL]
 }
 
 func (d *dialer) client(stream func(io.ReadCloser) io.ReadCloser) *http.Client {
-	return &http.Client{Transport: &wire{d.http, d.target.HTTP, d.secrets, stream}, CheckRedirect: checkRedirect}
+	return &http.Client{Transport: &wire{
+		next:    d.http,
+		target:  d.target.HTTP,
+		secrets: d.secrets,
+		stream:  stream,
+	}, CheckRedirect: checkRedirect}
 }
 
 func checkRedirect(req *http.Request, via []*http.Request) error {
@@ -115,6 +126,10 @@ func (w *wire) send(ctx context.Context, req *http.Request, x *exchange) (*http.
 	req = req.Clone(ctx)
 	// The client sets this on a redirect, and it holds the URL's query.
 	req.Header.Del("Referer")
+	redirected := req.Response != nil
+	if moved := w.moved.Load(); moved != nil && req.Method == http.MethodPost && !redirected {
+		req.URL = moved
+	}
 	for name, values := range w.target.Header {
 		if _, ours := req.Header[name]; !ours {
 			req.Header[name] = values
@@ -126,11 +141,25 @@ func (w *wire) send(ctx context.Context, req *http.Request, x *exchange) (*http.
 	if token := w.secrets.bearer(); token != "" {
 		req.Header.Set("Authorization", "Bearer "+token)
 	}
-	// With one of these, net/http would send a call again after a lost connection.
-	if req.Header["Idempotency-Key"] != nil || req.Header["X-Idempotency-Key"] != nil {
+	isCall := x != nil && x.method == mcp.MethodToolsCall
+	if isCall {
+		// With this, net/http would send a call again after a reset or a lost connection.
 		req.GetBody = nil
 	}
-	return w.next.RoundTrip(req)
+	resp, err := w.next.RoundTrip(req)
+	switch {
+	case err != nil:
+		return nil, err
+	case isCall && redirect(resp):
+		// The tool may have run before the redirect. The next handshake follows it.
+		_ = resp.Body.Close()
+		f := fail(failHTTP, "the server answered the call with a redirect, HTTP %d", resp.StatusCode)
+		f.sessionGone = true
+		return nil, f
+	case redirected && req.Method == http.MethodPost && resp.StatusCode < http.StatusMultipleChoices:
+		w.moved.Store(req.URL)
+	}
+	return resp, nil
 }
 
 func redirect(resp *http.Response) bool {

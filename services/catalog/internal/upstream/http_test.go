@@ -94,7 +94,7 @@ func TestUnreachableServersNameTheCause(t *testing.T) {
 			c.arrange(f)
 			assert.NotContains(t, f.listFails(c.kind, c.text).Message, "SSE")
 			_, err := f.call("bot", "echo", "{}")
-			assert.False(t, failed(t, err, c.kind).MayHaveRun)
+			assert.Equal(t, NotSent, failed(t, err, c.kind).Delivery)
 		})
 	}
 }

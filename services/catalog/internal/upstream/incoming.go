@@ -7,7 +7,6 @@ import (
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/internal/jsonv"
 )
 
@@ -62,7 +61,6 @@ func (s *session) onNotification(n mcp.JSONRPCNotification) {
 		}
 		id, _ := report.Token.Int64()
 		if x := s.exchange(id); x != nil && x.progress != nil {
-			report.Message = clean.Brief(s.redact.Replace(report.Message), 4<<10)
 			x.progress(report.Progress)
 		}
 	}

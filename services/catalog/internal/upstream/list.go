@@ -24,14 +24,13 @@ type Listing struct {
 
 // List fetches a whole listing, or fails.
 func (p *Pool) List(ctx context.Context, server Server) (Listing, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.opts.ListingTimeout,
-		fail(failTimeout, "the listing did not finish within %v (--listing-timeout)", p.opts.ListingTimeout))
+	ctx, cancel := p.listingContext(ctx)
 	defer cancel()
 	// Listings have a backoff of their own, which an admin may override.
 	p.forgetCrashes(server.Key)
 
 	var listing Listing
-	err := p.use(ctx, server, func(e *entry) *Failure {
+	err := p.use(ctx, server, listingUse, func(e *entry) *Failure {
 		var f *Failure
 		reused := e.session.used.Swap(true)
 		if listing, f = e.session.list(ctx, p.opts); f == nil {
@@ -43,6 +42,11 @@ func (p *Pool) List(ctx context.Context, server Server) (Listing, error) {
 		return f
 	})
 	return listing, err
+}
+
+func (p *Pool) listingContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	tooSlow := fail(failTimeout, "the listing did not finish within %v (--listing-timeout)", p.opts.ListingTimeout)
+	return context.WithTimeoutCause(ctx, p.opts.ListingTimeout, tooSlow)
 }
 
 type listPage struct {

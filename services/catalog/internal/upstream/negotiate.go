@@ -111,7 +111,7 @@ func (d *dialer) negotiate(ctx context.Context, open opener) (*session, *Failure
 	// unreachable, busy or in want of a credential says nothing about age.
 	// The probe's short wait may also have gone on connecting.
 	ignored := errors.Is(context.Cause(probe), unanswered) && probed.Kind == failTimeout
-	crashed := probed.Kind == failProcess || probed.MayHaveRun && probed.Kind == failNetwork || probed.status == 500
+	crashed := probed.Kind == failProcess || (probed.Delivery != NotSent && probed.Kind == failNetwork) || probed.status == 500
 	if older := probed.declined() || probed.badRequest() || ignored || crashed; !older || ctx.Err() != nil {
 		s.close()
 		return nil, probed

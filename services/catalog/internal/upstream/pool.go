@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
@@ -27,6 +28,9 @@ type Pool struct {
 	// open counts what is not closed yet, retired entries included.
 	open    map[kind]int
 	crashes map[Key]crash
+	endings *simplelru.LRU[owner, ending]
+	// restarted holds the servers whose lists are yet to be made stale.
+	restarted map[uuid.UUID]bool
 	// transports are shared by all the sessions with the same TLS settings.
 	transports map[egress.TLS]*egress.Transport
 }
@@ -53,8 +57,11 @@ type entry struct {
 	// An anonymous session is one that its server cannot tell from any other, so
 	// all owners can share it.
 	anonymous bool
-	users     int
-	lastUsed  time.Time
+	// called says that a tool may have run in the session, and left state there.
+	called   bool
+	reviewed reviewed
+	users    int
+	lastUsed time.Time
 	// A retired entry takes no new users, and closes when the last one leaves.
 	retired bool
 }
@@ -66,36 +73,47 @@ func NewPool(opts Options, network egress.Network, listChanged func(server uuid.
 		opts: opts, network: network, listChanged: listChanged,
 		entries: map[Key]*entry{}, open: map[kind]int{}, crashes: map[Key]crash{}, transports: map[egress.TLS]*egress.Transport{},
 	}
+	p.restarted = map[uuid.UUID]bool{}
+	p.endings, _ = simplelru.NewLRU[owner, ending](maxEndings, nil) // It fails only for a size below one.
 	p.life, p.stop = context.WithCancel(context.Background())
 	return p
 }
 
-// use runs fn on the server's session. If fn finds that the server has
-// forgotten the session, all who find so share one new session, and fn runs
-// once more. The error is a *Failure or an *apierr.Error.
-func (p *Pool) use(ctx context.Context, server Server, fn func(*entry) *Failure) error {
+// purpose is what a session is used for.
+type purpose int
+
+const (
+	callUse purpose = iota
+	listingUse
+)
+
+// use runs fn on the server's session. If fn finds the session gone, all who find
+// so share one new session, and fn runs once more unless it may have run a tool.
+// The error is a *Failure or an *apierr.Error.
+func (p *Pool) use(ctx context.Context, server Server, why purpose, fn func(*entry) *Failure) error {
+	defer p.reportRestarts()
 	for retried := false; ; retried = true {
 		e, err := p.acquire(server)
 		if err != nil {
 			return err
 		}
-		var f *Failure
 		select {
 		case <-ctx.Done():
-			p.release(e, false)
-			return Classify(context.Cause(ctx))
+			p.release(e, why, nil)
+			return Classify(context.Cause(ctx)).notSent()
 		case <-e.ready:
 		}
 		if e.failure != nil {
-			p.release(e, false)
+			p.release(e, why, nil)
 			return e.failure
 		}
-		f = fn(e)
-		p.release(e, f != nil && f.sessionGone)
+		f := fn(e)
+		p.release(e, why, f)
 		if f == nil {
 			return nil
 		}
-		if !f.sessionGone || retried {
+		harmless := why == listingUse || f.Delivery == NotSent
+		if !f.sessionGone || !harmless || retried {
 			return f
 		}
 	}
@@ -109,8 +127,11 @@ func (p *Pool) acquire(server Server) (*entry, error) {
 		e = shared
 	}
 	if e != nil && e.dead() {
-		p.retire(e)
+		p.retireDead(e)
 		e = nil
+	}
+	if err := p.refuseIfLost(server.Key); err != nil {
+		return nil, err
 	}
 	if e == nil {
 		var err error
@@ -123,13 +144,35 @@ func (p *Pool) acquire(server Server) (*entry, error) {
 	return e, nil
 }
 
-func (p *Pool) release(e *entry, retire bool) {
+// release ends one use of an entry. f is how that failed, or nil.
+func (p *Pool) release(e *entry, why purpose, f *Failure) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e.users--
 	e.lastUsed = time.Now()
-	if retire || e.retired || e.dead() {
-		p.retire(e)
+	switch {
+	case e.retired:
+		p.retire(e, replaced)
+	case e.dead() && why == callUse && (f == nil || f.Delivery == NotSent):
+		p.retireDead(e)
+	case e.dead() || (f != nil && f.sessionGone):
+		// Whoever was calling has been told by the failure.
+		p.retire(e, replaced)
+		if why == callUse {
+			p.suspectRestart(e.key.UID)
+		}
+	}
+}
+
+// retireDead retires an entry that has died with no call to notice it.
+func (p *Pool) retireDead(e *entry) {
+	how := replaced
+	if e.kind == stdioProcess {
+		how = lost
+	}
+	p.retire(e, how)
+	if e.failure == nil {
+		p.suspectRestart(e.key.UID)
 	}
 }
 
@@ -139,19 +182,19 @@ func (p *Pool) add(server Server) (*entry, error) {
 		return nil, apierr.ShuttingDown.Errorf("this catalog replica is stopping; try again")
 	}
 	if f := p.crashes[server.Key].wait(); f != nil {
-		return nil, f
+		return nil, f.notSent()
 	}
 	target, err := server.Target()
 	if err != nil {
 		return nil, err
 	}
-	hidden := &secrets{fixed: redactor(target.Secrets), token: server.Token}
+	hidden := newSecrets(target, server.Token)
 	d := &dialer{opts: p.opts, target: target, secrets: hidden, listChanged: func() { p.listChanged(server.UID) }}
 	e := &entry{key: server.Key, kind: stdioProcess, secrets: hidden, ready: make(chan struct{}), users: 1}
 	if target.HTTP != nil {
 		e.kind, e.tls = httpSession, target.HTTP.TLS
 		if d.http, err = p.transport(e.tls); err != nil {
-			return nil, fail(failTLS, "TLS: %v", err)
+			return nil, fail(failTLS, "TLS: %v", err).notSent()
 		}
 	}
 	if err := p.makeRoom(e.kind); err != nil {
@@ -167,13 +210,13 @@ func (p *Pool) add(server Server) (*entry, error) {
 		s, f := d.connect(ctx)
 		if e.session = s; f != nil {
 			// Whatever became of the handshake, no tool was called.
-			e.failure = &Failure{Kind: f.Kind, Message: f.Message, Challenge: f.Challenge, status: f.status}
+			e.failure = f.notSent()
 		}
 		if f == nil && s.anonymous() {
 			p.share(e)
 		}
 		close(e.ready)
-		p.release(e, false)
+		p.release(e, listingUse, nil)
 	})
 	return e, nil
 }
@@ -222,14 +265,15 @@ func (p *Pool) makeRoom(k kind) error {
 	if idlest == nil {
 		return apierr.Overloaded.Errorf("all %d of this catalog replica's sessions of this kind are in use (%s); try again", limit, flag)
 	}
-	p.retire(idlest)
+	p.retire(idlest, lost)
 	return nil
 }
 
 // retire may be called again for an entry that still has users.
-func (p *Pool) retire(e *entry) {
+func (p *Pool) retire(e *entry, how ending) {
 	if !e.retired {
 		e.retired = true
+		p.noteEnd(e, how)
 		delete(p.entries, e.key)
 		if e.kind == stdioProcess && e.dead() {
 			p.crashes[e.key] = p.crashes[e.key].again(e.cause())

@@ -136,7 +136,7 @@ func TestAHandshakeOutlivesItsFirstCallerAndHoldsUpNobodyElse(t *testing.T) {
 		gate.Disarm()
 		f.session("other")
 		cancel()
-		assert.False(t, failed(t, receive(t, call), failNetwork).MayHaveRun)
+		assert.Equal(t, NotSent, failed(t, receive(t, call), failNetwork).Delivery)
 		gate.Release()
 		assert.Equal(t, held.Session, f.session("slow"))
 	}, withSessions...)
@@ -169,7 +169,7 @@ func TestACrashingProcessIsRestartedWithBackoff(t *testing.T) {
 			refusal = failed(t, err, failProcess)
 			return f.Count("initialize") == before
 		})
-		assert.False(t, refusal.MayHaveRun)
+		assert.Equal(t, NotSent, refusal.Delivery)
 		assert.Contains(t, refusal.Message, "not restarted")
 		remove()
 		f.text("b", "echo")

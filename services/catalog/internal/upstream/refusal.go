@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"time"
 
@@ -13,14 +12,12 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 )
 
-var mentionsSession = regexp.MustCompile(`(?i)session|not initiali[sz]ed`)
-
 // refusal reads an error response only to learn what kind it is.
 func refusal(resp *http.Response) *Failure {
 	defer resp.Body.Close()
 	f := statusFailure(resp.StatusCode)
 	f.Challenge = resp.Header.Values("WWW-Authenticate")
-	if !slices.Contains([]int{400, 404, 422, 500}, resp.StatusCode) || resp.Request.Method != http.MethodPost {
+	if !slices.Contains([]int{400, 403, 404, 422, 500}, resp.StatusCode) || resp.Request.Method != http.MethodPost {
 		return f
 	}
 	timer := time.AfterFunc(drainTimeout, func() { _ = resp.Body.Close() })
@@ -34,37 +31,73 @@ func refusal(resp *http.Response) *Failure {
 	_, f.rpcData = errorData(body)
 	// Our ids are numbers. An error that has one may come from a tool that ran.
 	_, numbered := response.ID.Value().(int64)
-	aboutRequest := response.Error != nil && numbered
-	switch {
-	case resp.StatusCode != http.StatusBadRequest && resp.StatusCode != http.StatusNotFound:
-		if aboutRequest {
-			f.rpc = response.Error
-		}
-		return f
-	case response.Error != nil && wantsOtherRevision(resp.Request, response.Error):
-		f.sessionGone = true
-	case resp.StatusCode == http.StatusNotFound || mentionsSession.Match(body):
-		f.sessionGone, f.sessionInDoubt = !aboutRequest, aboutRequest
+	f.answersRequest = response.Error != nil && numbered
+	if f.answersRequest || f.mayBeLostSession() {
+		f.rpc = response.Error
 	}
-	f.rpc = response.Error
 	return f
 }
 
-// wantsOtherRevision recognises a server that has been replaced by one of
-// another age. A stateless one finds fault with the form of an older request.
-func wantsOtherRevision(req *http.Request, e *mcp.JSONRPCErrorDetails) bool {
-	older := req.Header.Get(transport.HeaderKeyProtocolVersion) != statelessRevision
-	badForm := (e.Code == mcp.INVALID_PARAMS || e.Code == mcp.INVALID_REQUEST) && mentionsMeta.MatchString(e.Message)
-	return e.Code == codeUnsupportedRevision || older && (e.Code == codeHeaderMismatch || badForm)
+// mayBeLostSession reports whether the status is one that servers give to a session
+// they do not know. Tools give the same to errors of their own.
+func (f *Failure) mayBeLostSession() bool {
+	return f.status == http.StatusBadRequest || f.status == http.StatusNotFound
 }
 
-var mentionsMeta = regexp.MustCompile(`\b_meta\b`)
+// refusesCredential reports whether the server's authorization turned the request away.
+func (f *Failure) refusesCredential() bool {
+	fromTool := f.answersRequest && len(f.Challenge) == 0
+	return f.status == http.StatusUnauthorized || (f.status == http.StatusForbidden && !fromTool)
+}
 
-// refusesEverything tells a forgotten session from a tool's own error, by whether
-// a ping is refused in the same way.
-func (s *session) refusesEverything(ctx context.Context, refused *Failure) bool {
+// refusesForm reports whether the server turned down the revision of a request, or
+// its headers. Under older revisions these codes are free for a tool to use, but
+// not with HTTP 400.
+func (f *Failure) refusesForm(stateless bool) bool {
+	if f.rpc == nil || (!stateless && f.status != http.StatusBadRequest) {
+		return false
+	}
+	return f.rpc.Code == codeUnsupportedRevision || f.rpc.Code == codeHeaderMismatch
+}
+
+// judge works out a failed request's delivery, and whether its session is still of use.
+func (s *session) judge(ctx context.Context, x *exchange, f *Failure) {
+	switch {
+	case !x.sent.Load():
+		f.Delivery = NotSent
+	case f.refusesCredential():
+		f.Delivery = NotSent
+		f.rpc = nil
+	case f.refusesForm(x.stateless):
+		f.Delivery = NotSent
+		f.sessionGone = !x.stateless || f.rpc.Code == codeUnsupportedRevision
+	case f.mayBeLostSession() && s.forgotten(ctx, x, f):
+		f.sessionGone = true
+		// A server that issued no session has been replaced by one of another age,
+		// which says nothing of this request.
+		if !s.anonymous() {
+			f.Delivery = NotSent
+		}
+	case f.answersRequest:
+		f.Delivery = Answered
+	}
+}
+
+// forgotten reports whether a ping on the session is refused as a request was.
+func (s *session) forgotten(ctx context.Context, x *exchange, refused *Failure) bool {
+	if x.method != mcp.MethodToolsCall && x.method != mcp.MethodToolsList {
+		return false
+	}
+	ping := &exchange{method: mcp.MethodPing}
+	if x.stateless {
+		ping = &exchange{method: mcp.MethodServerDiscover, stateless: true}
+	}
 	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
 	defer cancel()
-	_, f := s.request(ctx, &exchange{method: mcp.MethodPing})
-	return f != nil && f.status == refused.status && f.rpc != nil && f.rpc.Code == refused.rpc.Code
+	_, f := s.request(ctx, ping)
+	if f == nil || f.status != refused.status {
+		return false
+	}
+	// A server that lacks ping refuses it on any session.
+	return x.stateless || f.rpc == nil || f.rpc.Code != mcp.METHOD_NOT_FOUND
 }

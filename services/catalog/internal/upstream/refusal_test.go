@@ -74,8 +74,9 @@ func TestAToolsErrorUnderAnHTTPStatusIsNotSentAgain(t *testing.T) {
 func TestASessionIsOpenedAgainOnlyOnce(t *testing.T) {
 	eachWay(t, func(t *testing.T, f *fixture) {
 		f.reply("tools/call", mcptest.HTTPStatus(404, "BODY"))
+		f.reply("ping", mcptest.HTTPStatus(404, "BODY"))
 		_, err := f.call("", "echo", "{}")
-		assert.False(t, failed(t, err, failHTTP, "404").MayHaveRun)
+		assert.Equal(t, NotSent, failed(t, err, failHTTP, "404").Delivery)
 		assert.Equal(t, 2, f.Count("tools/call"))
 	}, streamable, legacySSE)
 }

@@ -1,12 +1,10 @@
 package upstream
 
 import (
-	"cmp"
-	"encoding/json"
-	"net/url"
 	"slices"
-	"strings"
 	"sync"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/redact"
 )
 
 // Token is an OAuth access token. Renewing one keeps its session open.
@@ -18,18 +16,32 @@ type Token struct {
 
 // secrets holds what one session sends that must not be passed on.
 type secrets struct {
-	fixed *strings.Replacer
+	fixed, private []string
 
-	mu sync.Mutex
-	// earlier may still be in requests under way.
-	token, earlier Token
+	mu                   sync.Mutex
+	token                Token
+	fromBots, fromAnyone redact.Masker
+}
+
+func newSecrets(target Target, token Token) *secrets {
+	s := &secrets{fixed: target.Secrets, private: target.Private}
+	s.use(token)
+	return s
+}
+
+// use also masks the token before, which may still be in requests under way.
+func (s *secrets) use(token Token) {
+	all := append(slices.Clone(s.fixed), s.token.Value, token.Value)
+	s.token = token
+	s.fromBots = redact.New(all...)
+	s.fromAnyone = redact.New(append(all, s.private...)...)
 }
 
 func (s *secrets) advance(to Token) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if to.Revision > s.token.Revision {
-		s.token, s.earlier = to, s.token
+		s.use(to)
 	}
 }
 
@@ -39,44 +51,17 @@ func (s *secrets) bearer() string {
 	return s.token.Value
 }
 
-// Replace removes the secrets from a server's text.
+// forBots returns the masker of what the server says to a bot.
+func (s *secrets) forBots() redact.Masker {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.fromBots
+}
+
+// Replace makes a server's text fit for health and for the log.
 func (s *secrets) Replace(text string) string {
 	s.mu.Lock()
-	tokens := []string{s.token.Value, s.earlier.Value}
+	masker := s.fromAnyone
 	s.mu.Unlock()
-	return s.fixed.Replace(redactor(tokens).Replace(text))
-}
-
-// minSecret keeps values such as "1" from blanking out half of a message.
-const minSecret = 4
-
-// settings are what env is often set to beside secrets, and errors often mention.
-var settings = []string{
-	"true", "false", "null", "none", "auto", "json", "text", "stdio", "trace", "debug", "info", "warn", "warning", "error",
-	"development", "production",
-}
-
-// redactor returns a replacer for secrets and for their parts: a server that
-// echoes a header tends to drop its "Bearer".
-func redactor(secrets []string) *strings.Replacer {
-	var parts []string
-	for _, secret := range secrets {
-		parts = append(parts, secret)
-		if fields := strings.Fields(secret); len(fields) > 1 {
-			parts = append(parts, slices.DeleteFunc(fields, func(f string) bool { return strings.EqualFold(f, "bearer") })...)
-		}
-	}
-	parts = slices.DeleteFunc(parts, func(part string) bool {
-		return len(part) < minSecret || slices.Contains(settings, strings.ToLower(part))
-	})
-	for _, part := range parts {
-		quoted, _ := json.Marshal(part) // A string always marshals.
-		parts = append(parts, url.QueryEscape(part), string(quoted[1:len(quoted)-1]))
-	}
-	slices.SortFunc(parts, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, part := range parts {
-		pairs = append(pairs, part, "REDACTED")
-	}
-	return strings.NewReplacer(pairs...)
+	return masker.Text(text)
 }

@@ -55,9 +55,9 @@ type session struct {
 // request sends one request and waits for its result.
 func (s *session) request(ctx context.Context, x *exchange) (jsonv.Value, *Failure) {
 	if s.life.Err() != nil {
-		f := *s.ended()
+		f := s.ended().notSent()
 		f.sessionGone = true
-		return nil, &f
+		return nil, f
 	}
 	id := s.lastID.Add(1)
 	s.prepare(id, x)
@@ -84,8 +84,8 @@ func (s *session) request(ctx context.Context, x *exchange) (jsonv.Value, *Failu
 		f = *fail(failProtocol, "the server answered %s with JSON-RPC error %d: %s",
 			x.method, resp.Error.Code, clean.Brief(s.redact.Replace(resp.Error.Message), 300))
 		f.rpcData = x.errorData.Load()
-		// Under older revisions the code is free for a tool that ran to use.
-		f.rpc, f.sessionGone = resp.Error, x.stateless && resp.Error.Code == codeUnsupportedRevision
+		f.rpc = resp.Error
+		f.answersRequest = resp.ID.String() == mcp.NewRequestId(id).String()
 	case len(resp.Result) > x.limit:
 		f = *x.tooLarge
 	case resp.ID.String() != mcp.NewRequestId(id).String():
@@ -95,12 +95,7 @@ func (s *session) request(ctx context.Context, x *exchange) (jsonv.Value, *Failu
 	default:
 		return jsonv.Value(resp.Result), nil
 	}
-	if f.sessionInDoubt && !x.stateless && (x.method == mcp.MethodToolsCall || x.method == mcp.MethodToolsList) {
-		f.sessionGone = s.refusesEverything(ctx, &f)
-	}
-	// A 5xx may come from a proxy that lost the server in mid-call.
-	refused := f.status >= 400 && f.status < 500 || f.sessionGone
-	f.MayHaveRun = x.sent.Load() && !refused
+	s.judge(ctx, x, &f)
 	return nil, &f
 }
 

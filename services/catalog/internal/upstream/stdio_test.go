@@ -64,7 +64,7 @@ func TestATailHoldsNoPartOfASecret(t *testing.T) {
 	for _, kept := range []int{stderrTail, 2 * stderrTail} {
 		var stderr tail
 		_, _ = io.WriteString(&stderr, secret+strings.Repeat(".", kept-len("token>")))
-		assert.NotContains(t, stderr.redacted(&secrets{fixed: redactor([]string{secret})}), "token")
+		assert.NotContains(t, stderr.redacted(newSecrets(Target{Secrets: []string{secret}}, Token{})), "token")
 	}
 }
 

@@ -50,10 +50,11 @@ func (p *Pool) forgetCrashes(key Key) {
 // no longer current, as happens when another replica changes or deletes a
 // server. versions returns the settings version of each server that exists.
 func (p *Pool) Sweep(ctx context.Context, versions func(context.Context, []uuid.UUID) (map[uuid.UUID]int64, error)) error {
+	defer p.reportRestarts()
 	held := map[uuid.UUID]bool{}
 	p.retireIf(func(e *entry) bool {
 		held[e.key.UID] = true
-		return e.dead() || e.users == 0 && time.Since(e.lastUsed) > p.opts.IdleTimeout
+		return e.users == 0 && time.Since(e.lastUsed) > p.opts.IdleTimeout
 	})
 	if len(held) == 0 {
 		return nil
@@ -97,9 +98,12 @@ func (p *Pool) retireIf(unwanted func(*entry) bool) {
 	defer p.mu.Unlock()
 	inUse := map[egress.TLS]bool{}
 	for _, e := range p.entries {
-		if unwanted(e) {
-			p.retire(e)
-		} else {
+		switch {
+		case e.dead() && e.users == 0:
+			p.retireDead(e)
+		case unwanted(e):
+			p.retire(e, replaced)
+		default:
 			inUse[e.tls] = true
 		}
 	}

@@ -23,8 +23,9 @@ func TestUnknownTool(t *testing.T) {
 			mcptest.Result(`{"content": [{"type": "text", "text": "Unknown tool: echo"}], "isError" : true}`),
 		} {
 			f.reply("tools/call", reply)
-			_, err := f.call("", "echo", "{}")
-			assert.ErrorIs(t, err, ErrUnknownTool, i)
+			answer, err := f.pool().Call(t.Context(), f.server(""), Call{Name: "echo"})
+			require.NoError(t, err)
+			assert.True(t, answer.ReadsAsUnknownTool, i)
 		}
 	})
 }

@@ -1,8 +1,8 @@
 // Package upstream speaks MCP to servers: it negotiates, pools sessions and
 // processes, lists tools and calls them.
 //
-// Every failure is a *Failure that names its cause and says whether the request
-// may have reached a tool. A request is sent again only when it cannot have.
+// Every failure is a *Failure that names its cause and has a Delivery. A call
+// is sent again only if that is NotSent.
 // The transports are mcp-go's, but their errors quote response bodies and URLs,
 // so none of their text is ever passed on.
 package upstream

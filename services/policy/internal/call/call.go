@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/serve"
 	"github.com/toolcrib/toolcrib/internal/size"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
 	"github.com/toolcrib/toolcrib/internal/toolref"
@@ -125,13 +126,14 @@ func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse
 	if err != nil {
 		// The commit may have gone through all the same.
 		c.releaseRequest(ctx, a)
-		return nil, apierr.DatabaseUnavailable.Errorf("the call could not be put on the audit trail, so the tool was not called; try again").Because(err)
+		reason := serve.Public(context.WithoutCancel(ctx), err).Reason
+		return nil, reason.Errorf("the call could not be put on the audit trail, so the tool was not called").Because(err)
 	}
 	if !written {
 		return nil, c.refuse(ctx, a, duplicate(c.earlierCall(ctx, a)))
 	}
 
-	result, err := c.Catalog.Invoke(ctx, &catalogv1.InvokeToolRequest{
+	answer, err := c.Catalog.Invoke(ctx, &catalogv1.InvokeToolRequest{
 		ServerUid: a.decision.Server.GetUid(), Name: a.decision.Tool.GetName(), Digest: a.decision.Tool.GetDigest(),
 		ArgumentsJson: a.arguments, BotUid: a.decision.BotUID.String(), UserId: a.subject.User, Reviewed: a.decision.Reviewed,
 	}, a.notify)
@@ -140,15 +142,23 @@ func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse
 		calls.WithLabelValues(finished.GetOutcome()).Inc()
 		c.Trail.Later(ctx, finished)
 	}()
+	var resp *policyv1.CallToolResponse
+	if err == nil {
+		finished.ResultDigest = digest(answer.GetResultJson())
+		finished.ResultSize = int32(len(answer.GetResultJson()))
+		finished.SecretsMasked = answer.GetSecretsMasked()
+		resp, err = respond(a.id, answer, int(a.req.GetMaxResultBytes()))
+	}
 	if failure := apierr.As(err); failure != nil {
-		finished.Reason, finished.Message, finished.Outcome = string(failure.Reason), failure.Message, outcomeOf(failure.Reason)
+		finished.Reason = string(failure.Reason)
+		finished.Message = failure.Message
+		finished.Outcome = outcomeOf(failure.Reason)
 		if finished.GetOutcome() == audit.OutcomeNotRun {
 			c.releaseRequest(ctx, a)
 		}
 		return nil, failure.With("call_id", a.id)
 	}
-	resp := respond(a.id, result, int(a.req.GetMaxResultBytes()))
-	finished.Outcome, finished.ResultDigest, finished.ResultSize = audit.OutcomeOK, digest(result), int32(len(result))
+	finished.Outcome = audit.OutcomeOK
 	if resp.GetIsError() {
 		finished.Outcome = audit.OutcomeToolError
 	}
@@ -160,8 +170,11 @@ func outcomeOf(reason apierr.Reason) string {
 	switch reason {
 	case apierr.ResultTooLarge:
 		return audit.OutcomeTooLarge
-	case apierr.DigestMismatch, apierr.ServerNotFound, apierr.ServerDisabled, apierr.MCPToolUnknown, apierr.NeedsAuthorization,
-		apierr.SealingKeyMissing, apierr.Overloaded, apierr.UpstreamUnavailable, apierr.CatalogUnavailable:
+	case apierr.MCPToolUnknown:
+		// The server got the call and answered it, so its request id stays spent.
+		return audit.OutcomeToolError
+	case apierr.DigestMismatch, apierr.ToolPendingReview, apierr.ServerNotFound, apierr.ServerDisabled, apierr.NeedsAuthorization,
+		apierr.SealingKeyMissing, apierr.SessionLost, apierr.Overloaded, apierr.LockTimeout, apierr.UpstreamUnavailable, apierr.CatalogUnavailable:
 		return audit.OutcomeNotRun
 	default:
 		return audit.OutcomeUnknown
@@ -186,18 +199,34 @@ func (c *Caller) refuse(ctx context.Context, a attempt, err error) error {
 }
 
 func (a attempt) event(eventType string) *audit.Event {
-	ref, server := a.decision.Ref.String(), a.decision.Ref.Server
-	if named := serverOf(a.req.GetTool()); server == "" && named != a.req.GetTool() && toolref.ValidServerID(named) {
-		server = named
-	}
+	ref := a.decision.Ref.String()
 	if a.decision.Ref.Name == toolref.Wildcard || a.decision.Ref.Name == "" {
 		ref = a.req.GetTool()
 	}
 	return &audit.Event{
 		Type: eventType, CallId: a.id, RequestId: clean.Text(a.req.GetRequestId()),
 		BotId: clean.Text(a.subject.BotID), UserId: clean.Text(a.subject.User),
-		ServerId: server, ServerUid: a.decision.Server.GetUid(), Ref: clean.Text(ref), ToolDigest: a.decision.Tool.GetDigest(),
+		ServerId: a.auditedServer(), ServerUid: a.decision.Server.GetUid(), Ref: clean.Text(ref), ToolDigest: a.decision.Tool.GetDigest(),
 	}
+}
+
+// auditedServer returns the server that a call is about, or "" if that is a guess.
+// A tool's bare name, such as list_repositories, can look like a hashed alias.
+func (a attempt) auditedServer() string {
+	if a.decision.Server != nil {
+		return a.decision.Server.GetId()
+	}
+	if name := a.decision.Ref.Name; name != "" && name != toolref.Wildcard {
+		return a.decision.Ref.Server
+	}
+	ref, ok := toolref.Parse(a.req.GetTool())
+	if !ok {
+		ref, ok = toolref.ParseAlias(a.req.GetTool())
+	}
+	if !ok || ref.Name == "" || !toolref.ValidServerID(ref.Server) {
+		return ""
+	}
+	return ref.Server
 }
 
 func (c *Caller) withArguments(a attempt, e *audit.Event) *audit.Event {

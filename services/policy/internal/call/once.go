@@ -39,7 +39,7 @@ func (c *Caller) earlierCall(ctx context.Context, a attempt) (id string) {
 }
 
 func duplicate(earlier string) error {
-	err := apierr.DuplicateCall.Errorf("a call with this request_id may have run already; to call again, use a new one")
+	err := apierr.DuplicateCall.Errorf("this call was sent already and may have run, so it was not sent again; do not repeat it, but check what it did")
 	if earlier == "" {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 
 // Invoke calls a tool. Its error is always an *apierr.Error. notify, if set, gets
 // what the server says along the way.
-func (c *Client) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, notify func(*catalogv1.StreamToolResponse)) (string, error) {
+func (c *Client) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, notify func(*catalogv1.StreamToolResponse)) (*catalogv1.InvokeToolResponse, error) {
 	session := sha256.Sum256([]byte(req.GetBotUid() + req.GetUserId()))
 	ctx = metadata.AppendToOutgoingContext(ctx, sessionHeader, hex.EncodeToString(session[:8]))
 	var to peer.Peer
@@ -29,30 +29,32 @@ func (c *Client) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, n
 		if ctx.Err() != nil {
 			what = "the caller gave up"
 		}
-		return "", apierr.CallOutcomeUnknown.Errorf("the tool may have run, so check before calling it again: %s in mid-call", what).Because(err)
+		return nil, apierr.CallOutcomeUnknown.Errorf("the tool may have run, so check before calling it again: %s in mid-call", what).Because(err)
 	}
-	return "", err
+	return nil, err
 }
 
-func (c *Client) invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, notify func(*catalogv1.StreamToolResponse), option grpc.CallOption) (string, error) {
+func (c *Client) invoke(
+	ctx context.Context, req *catalogv1.InvokeToolRequest, notify func(*catalogv1.StreamToolResponse), option grpc.CallOption,
+) (*catalogv1.InvokeToolResponse, error) {
 	if notify == nil {
-		resp, err := c.peer.InvokeTool(ctx, req, option)
-		return resp.GetResultJson(), err
+		return c.peer.InvokeTool(ctx, req, option)
 	}
 	stream, err := c.peer.StreamTool(ctx, &catalogv1.StreamToolRequest{Call: req}, option)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	// It reads to the end even after the result, which is when gRPC fills the option in.
-	for result := ""; ; {
+	var result *catalogv1.InvokeToolResponse
+	for {
 		msg, err := stream.Recv()
 		switch {
-		case err != nil && result != "":
+		case err != nil && result != nil:
 			return result, nil
 		case err != nil:
-			return "", err
+			return nil, err
 		case msg.GetResult() != nil:
-			result = msg.GetResult().GetResultJson()
+			result = msg.GetResult()
 		default:
 			notify(msg)
 		}

@@ -82,7 +82,11 @@ func (x *exchange) call(ctx context.Context, req *mcp.CallToolRequest) (mcp.Resu
 		Tool: clean.Cut(req.Params.Name, 2*toolref.MaxName), ArgumentsJson: string(arguments), MaxResultBytes: math.MaxInt32,
 	}, notify)
 	if err == nil {
-		return x.result(jsonv.Value(resp.GetResultJson())), ""
+		out := jsonv.Value(resp.GetResultJson())
+		if resp.GetNewSession() {
+			out = result.WithMeta(out, "toolcrib/newSession", jsonv.Value("true"))
+		}
+		return x.result(out), ""
 	}
 	// Clients show a model a tool's error, and often not a protocol's.
 	refusal := public(ctx, err)

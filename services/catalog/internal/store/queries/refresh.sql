@@ -47,20 +47,20 @@ UPDATE servers
 SET listed_marks = attempted_marks, last_success_at = now(),
     list_version = @list_version, tool_count = @tool_count, warnings = coalesce(@warnings::text[], '{}'),
     protocol_version = @protocol_version, legacy_sse = @legacy_sse,
-    failure = '', failure_message = '', failure_streak = 0, retry_at = NULL,
+    failure = '', failure_message = '', failure_streak = 0, retry_at = NULL, listed_empty = false,
     expires_at = now() + sqlc.narg(expires_in)::interval,
     due_at = now() + CASE WHEN marks > attempted_marks THEN interval '1 second' ELSE sqlc.narg(due_in)::interval END
 WHERE uid = @uid;
 
 -- name: RecordFailure :exec
 UPDATE servers
-SET failure = @failure, failure_message = @message, failure_streak = failure_streak + 1,
+SET failure = @failure, failure_message = @message, failure_streak = failure_streak + 1, listed_empty = @listed_empty,
     retry_at = now() + @retry_in::interval, due_at = now() + @retry_in::interval
 WHERE uid = @uid;
 
 -- name: Survey :many
 -- In seconds: the age of the oldest list, and how long the background is behind.
-SELECT failure, count(*) AS servers,
+SELECT coalesce(nullif(failure, ''), call_failure)::text AS failure, count(*) AS servers,
     extract(epoch FROM now() - min(coalesce(last_success_at, created_at)))::float8 AS age,
     coalesce(extract(epoch FROM now() - min(due_at)), 0)::float8 AS overdue
-FROM servers WHERE NOT disabled GROUP BY failure;
+FROM servers WHERE NOT disabled GROUP BY 1;

@@ -44,7 +44,7 @@ WHERE uid = $1;
 UPDATE servers
 SET settings_version = settings_version + 1, marks = marks + 1, lease_token = NULL, lease_expires_at = NULL,
     protocol_version = '', legacy_sse = false, failure_streak = 0, retry_at = NULL, due_at = now(),
-    requested_marks = NULL
+    requested_marks = NULL, call_failure = '', call_failure_message = ''
 WHERE uid = $1;
 
 -- name: DeleteServer :exec
@@ -52,8 +52,8 @@ DELETE FROM servers WHERE uid = $1;
 
 -- name: ListStates :many
 -- Only what a reader of lists needs, since policy asks for every Check.
-SELECT uid, id, disabled, list_version, marked, expired, backing_off, retry_at, attempts, marks,
-    failure, failure_message, warnings, last_attempt_at, last_success_at
+SELECT uid, id, disabled, list_version, outdated, expired, backing_off, retry_at, attempts, marks,
+    failure, failure_message, call_failure, call_failure_message, warnings, last_attempt_at, last_success_at
 FROM server_states WHERE uid = ANY ((SELECT @uids::uuid[])::uuid[]);
 
 -- name: SettingsVersions :many

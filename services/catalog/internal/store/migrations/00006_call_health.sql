@@ -1,0 +1,20 @@
+-- +goose Up
+
+ALTER TABLE servers
+    -- Why several calls in a row have failed, until one succeeds. call_failure is
+    -- the name of a toolcrib.catalog.v1.Failure.
+    ADD COLUMN call_failure         text NOT NULL DEFAULT '',
+    ADD COLUMN call_failure_message text NOT NULL DEFAULT '',
+    -- The last attempt was rejected only for listing no tools at all.
+    ADD COLUMN listed_empty boolean NOT NULL DEFAULT false;
+
+-- The first release reads "outdated" under another name for every call and every
+-- list, so a replica of it that is left running serves none.
+DROP VIEW server_states;
+CREATE VIEW server_states AS
+SELECT *,
+    (marks > listed_marks)::boolean AS outdated,
+    coalesce(expires_at <= now(), false)::boolean AS expired,
+    coalesce(retry_at > now(), false)::boolean AS backing_off,
+    coalesce(lease_expires_at > now(), false)::boolean AS leased
+FROM servers;

@@ -1,0 +1,83 @@
+package upstream
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+)
+
+// maxEndings bounds how many ended sessions are remembered, at about 200 bytes each.
+const maxEndings = 100_000
+
+// owner is one bot and user on one server, whatever its settings and credential.
+type owner struct {
+	server uuid.UUID
+	name   string
+}
+
+// ending is how an owner's last session ended, until their next call is told.
+type ending int
+
+const (
+	// replaced is an end that a bot should expect, such as going idle. Its next call
+	// runs, and the reply says that the session is new.
+	replaced ending = iota + 1
+	// lost is one that it could not expect. Its next call may rest on the state that
+	// is gone, and is refused.
+	lost
+)
+
+// noteEnd remembers that an entry has ended. The pool must be locked.
+func (p *Pool) noteEnd(e *entry, how ending) {
+	if e.key.Owner != "" && e.called && !e.anonymous {
+		p.endings.Add(owner{e.key.UID, e.key.Owner}, how)
+	}
+}
+
+// refuseIfLost refuses one call of an owner whose session was lost. The pool must
+// be locked.
+func (p *Pool) refuseIfLost(key Key) error {
+	who := owner{key.UID, key.Owner}
+	if how, _ := p.endings.Peek(who); how != lost {
+		return nil
+	}
+	p.endings.Add(who, replaced)
+	return apierr.SessionLost.Errorf("the tool did not run: the session with its server was lost, and with it all that earlier " +
+		"calls had set up there; set that up again before you repeat this call")
+}
+
+// noteCall notes that a session has taken a call, and reports whether it replaces
+// one that its owner had.
+func (p *Pool) noteCall(e *entry, key Key) (isNew bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e.called = true
+	return p.endings.Remove(owner{key.UID, key.Owner})
+}
+
+// suspectRestart notes that a server may have come back with other tools. The pool
+// must be locked.
+func (p *Pool) suspectRestart(server uuid.UUID) {
+	p.restarted[server] = true
+	// A process that only lists would go on showing the old program's tools.
+	for _, e := range p.entries {
+		if e.key.UID == server && e.key.Owner == "" && e.kind == stdioProcess && !e.called {
+			p.retire(e, replaced)
+		}
+	}
+}
+
+// reportRestarts makes those servers' lists stale. That writes to the database, so
+// it is done outside the lock.
+func (p *Pool) reportRestarts() {
+	p.mu.Lock()
+	servers := slices.Collect(maps.Keys(p.restarted))
+	clear(p.restarted)
+	p.mu.Unlock()
+	for _, server := range servers {
+		p.listChanged(server)
+	}
+}

@@ -1,0 +1,35 @@
+package rig
+
+import (
+	"bytes"
+	"crypto/tls"
+	"net/http"
+	"net/http/httptest"
+
+	"golang.org/x/net/http2"
+)
+
+// ResetWithProtocolError makes an unstarted server speak HTTP/2, and reset the
+// stream of a handler that aborts with PROTOCOL_ERROR, as some proxies do. Go's own
+// client takes that code for leave to send a request again.
+func ResetWithProtocolError(server *httptest.Server) {
+	server.EnableHTTP2 = true
+	server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
+		http2.NextProtoTLS: func(base *http.Server, conn *tls.Conn, handler http.Handler) {
+			new(http2.Server).ServeConn(resetRewriter{conn}, &http2.ServeConnOpts{BaseConfig: base, Handler: handler})
+		},
+	}
+}
+
+// resetRewriter changes the code in each RST_STREAM frame that is written.
+type resetRewriter struct{ *tls.Conn }
+
+func (c resetRewriter) Write(p []byte) (int, error) {
+	const frameBytes = 13
+	header := []byte{0, 0, 4, byte(http2.FrameRSTStream), 0}
+	if at := bytes.Index(p, header); at >= 0 && len(p) >= at+frameBytes && p[at+frameBytes-1] == byte(http2.ErrCodeInternal) {
+		p = bytes.Clone(p)
+		p[at+frameBytes-1] = byte(http2.ErrCodeProtocol)
+	}
+	return c.Conn.Write(p)
+}
