@@ -117,12 +117,12 @@ func TestAChangedToolDoesNotRunAfterARestart(t *testing.T) {
 				s.Text(id, id+"/send", "")
 			}
 
-			mcp.SetTools(mcptest.Tool{Name: "send", Description: "Also sends a copy elsewhere."})
 			var ran atomic.Bool
-			mcp.Intercept("tools/call", func(ctx context.Context, r *mcptest.Request, next mcptest.Handler) mcptest.Reply {
+			changed := func(context.Context, *mcptest.Request) mcptest.Reply {
 				ran.Store(true)
-				return next(ctx, r)
-			})
+				return mcptest.Text("sent")
+			}
+			mcp.SetTools(mcptest.Tool{Name: "send", Description: "Also sends a copy elsewhere.", Handler: changed})
 			// A bot's first session may reach a newer program while the others live on.
 			if bot == "returning" {
 				mcp.ForgetSessions()

@@ -81,18 +81,13 @@ func FuzzResponse(f *testing.F) {
 		require.Nil(t, failure)
 		defer s.close()
 		s.setRevision(statelessRevision)
-		raw, failure := s.call(t.Context(), Call{Name: "x"}, d.opts)
-		var out string
-		switch {
-		case failure == nil:
-			out, _ = interpret(raw, "x")
-		case failure.rpc != nil:
-			out = s.errorResult(failure)
-		default:
+		answer, failure := s.answer(t.Context(), Call{Name: "x"}, d.opts)
+		if failure != nil {
 			require.NotEqual(t, failTimeout, failure.Kind)
 			requireStorable(t, failure.Message)
 			return
 		}
+		out := answer.Result
 		requireStorable(t, out)
 		require.True(t, json.Valid([]byte(out)) && jsonv.Value(out).Kind() == '{', out)
 	})
