@@ -89,6 +89,11 @@ func TestAServerReplacedByOneOfAnotherAge(t *testing.T) {
 		f.serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { current.Load().ServeHTTP(w, r) }))
 		for _, revision := range revisions {
 			current.Store(newMCP(t, mcptest.Options{Revision: revision}))
+			if f.target.Known.Stateless() {
+				// No session was issued, so the refusal could be a tool's.
+				_, err := f.call("bot", "echo", "{}")
+				assert.Equal(t, Unknown, DeliveryOf(err))
+			}
 			assert.Equal(t, "{}", f.text("bot", "echo"))
 			listing, err := f.list()
 			require.NoError(t, err)
