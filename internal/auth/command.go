@@ -27,9 +27,29 @@ func (c *NewTokenCommand) Run() error {
 		}
 		defer out.Close()
 	}
+	if err := MakePrivate(out); err != nil {
+		return fmt.Errorf("no token was written: %w", err)
+	}
 	if _, err := fmt.Fprintln(out, token); err != nil {
 		return err
 	}
 	fmt.Print(entry)
+	return nil
+}
+
+// MakePrivate leaves a file that a secret is about to be written to readable by
+// its owner alone, since a shell's redirection makes one that everyone can read.
+// A terminal or a pipe is left as it is.
+func MakePrivate(file *os.File) error {
+	info, err := file.Stat()
+	if err != nil {
+		return fmt.Errorf("examining the output: %w", err)
+	}
+	if !info.Mode().IsRegular() {
+		return nil
+	}
+	if err := file.Chmod(0o600); err != nil {
+		return fmt.Errorf("making the output file private: %w", err)
+	}
 	return nil
 }

@@ -22,13 +22,15 @@ A child that dies is restarted, and data lasts across runs. Once all is ready, D
 The services are found beside this program or on PATH. They inherit its environment, so their TOOLCRIB_* variables apply. TOOLCRIB_POSTGRES_BIN chooses the folder of PostgreSQL's binaries; without it, installed ones are used, or else downloaded.`
 
 type flags struct {
-	DataDir        string           `default:".local" placeholder:"DIR" help:"Where data, secrets and logs are kept (default: ${default})."`
-	PortBase       int              `default:"7400" placeholder:"PORT" help:"The first of the ${ports} loopback ports to use (default: ${default})."`
-	Replicas       int              `default:"1" placeholder:"N" help:"Replicas of each service, at most ${replicas} (default: ${default})."`
-	AllowCommand   []string         `sep:"none" placeholder:"COMMAND" help:"A command that the catalog may run as a stdio server. Repeatable."`
-	NoDemo         bool             `help:"Do not run or register the demo server and its bot."`
-	StopWithParent bool             `help:"Stop when the process that started this one has gone, as when make is killed."`
-	Version        kong.VersionFlag `help:"Print the version and exit."`
+	DataDir           string           `default:".local" placeholder:"DIR" help:"Where data, secrets and logs are kept (default: ${default})."`
+	PortBase          int              `default:"7400" placeholder:"PORT" help:"The first of the ${ports} loopback ports to use (default: ${default})."`
+	Replicas          int              `default:"1" placeholder:"N" help:"Replicas of each service, at most ${replicas} (default: ${default})."`
+	AllowCommand      []string         `sep:"none" placeholder:"COMMAND" help:"A command that the catalog may run as a stdio server. Repeatable."`
+	AllowEnv          []string         `sep:"none" placeholder:"NAME" help:"A variable that loads code, which stdio servers may set all the same. Repeatable."`
+	UnconfinedCommand []string         `sep:"none" placeholder:"COMMAND" help:"An allowed command to run without Landlock, within reach of the data folder. Repeatable."`
+	NoDemo            bool             `help:"Do not run or register the demo server and its bot."`
+	StopWithParent    bool             `help:"Stop when the process that started this one has gone, as when make is killed."`
+	Version           kong.VersionFlag `help:"Print the version and exit."`
 }
 
 func main() {
@@ -58,13 +60,15 @@ func run(f flags) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	return stack.Run(ctx, stack.Options{
-		DataDir:       f.DataDir,
-		PortBase:      f.PortBase,
-		Replicas:      f.Replicas,
-		AllowCommands: f.AllowCommand,
-		NoDemo:        f.NoDemo,
-		Out:           os.Stdout,
-		Status:        os.Stderr,
+		DataDir:            f.DataDir,
+		PortBase:           f.PortBase,
+		Replicas:           f.Replicas,
+		AllowCommands:      f.AllowCommand,
+		AllowEnv:           f.AllowEnv,
+		UnconfinedCommands: f.UnconfinedCommand,
+		NoDemo:             f.NoDemo,
+		Out:                os.Stdout,
+		Status:             os.Stderr,
 	})
 }
 

@@ -85,9 +85,15 @@ func (s *stack) command(r replica) *exec.Cmd {
 	switch r.service {
 	case catalog:
 		args = append(args, "--sealing-key-file", s.secrets.SealingKeyFile, "--allow-loopback",
-			"--http-listen", s.ports.callback(r.number).address())
+			"--http-listen", s.ports.callback(r.number).address(), "--secret-path", s.dir.Path())
 		for _, command := range s.opts.AllowCommands {
 			args = append(args, "--allow-command="+command)
+		}
+		for _, name := range s.opts.AllowEnv {
+			args = append(args, "--allow-env="+name)
+		}
+		for _, command := range s.opts.UnconfinedCommands {
+			args = append(args, "--unconfined-command="+command)
 		}
 	case policy:
 		var addresses []string

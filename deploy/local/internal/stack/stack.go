@@ -19,11 +19,13 @@ import (
 
 // Options are toolcrib-local's flags, and where it prints.
 type Options struct {
-	DataDir       string
-	PortBase      int
-	Replicas      int
-	AllowCommands []string
-	NoDemo        bool
+	DataDir            string
+	PortBase           int
+	Replicas           int
+	AllowCommands      []string
+	AllowEnv           []string
+	UnconfinedCommands []string
+	NoDemo             bool
 	// Out receives the addresses and the commands to try.
 	Out io.Writer
 	// Status receives progress and restarts.

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 
+	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/pg"
 	"github.com/toolcrib/toolcrib/internal/reload"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/rekey"
@@ -58,6 +60,9 @@ func (c *resealCommand) Run(ctx context.Context) error {
 type newKeyCommand struct{}
 
 func (newKeyCommand) Run() error {
+	if err := auth.MakePrivate(os.Stdout); err != nil {
+		return fmt.Errorf("no key was written: %w", err)
+	}
 	_, err := fmt.Println(seal.NewKey())
 	return err
 }

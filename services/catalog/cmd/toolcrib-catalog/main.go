@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/pg"
 	"github.com/toolcrib/toolcrib/internal/serve"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/confine"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/rekey"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
@@ -21,6 +22,7 @@ type cli struct {
 }
 
 func main() {
+	confine.RunLauncher()
 	serve.Main("toolcrib-catalog", "The toolcrib catalog: it registers MCP servers, keeps their tool lists true, and alone speaks to them.", &cli{})
 }
 

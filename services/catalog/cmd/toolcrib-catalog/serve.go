@@ -15,6 +15,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/size"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/api"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/callback"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/confine"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/invoke"
@@ -73,7 +74,11 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 
-	servers := &registry.Registry{Store: db, Ring: keys.Ring, AllowsCommand: c.Upstream.AllowsCommand}
+	c.Upstream.SecretFiles = append(confine.DatabaseFiles(c.Storage.Database.URL),
+		c.Storage.SealingKeyFile, c.Serving.PrincipalsFile, c.Serving.TLS.Key)
+	c.OAuth.CheckEnv = c.Upstream.CheckEnv
+
+	servers := &registry.Registry{Store: db, Ring: keys.Ring, CheckProcess: c.Upstream.Check}
 	network := egress.FromEnvironment(egress.Guard{AllowLoopback: c.AllowLoopback})
 	vault := credential.New(c.OAuth, db, keys.Ring, network)
 	defer vault.Close()

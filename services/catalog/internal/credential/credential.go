@@ -39,6 +39,8 @@ type Options struct {
 	// such document is.
 	RedirectURL       string `kong:"-"`
 	ClientMetadataURL string `kong:"-"`
+	// CheckEnv says why a stdio server may not be given a variable.
+	CheckEnv func(name string) error `kong:"-"`
 }
 
 var (

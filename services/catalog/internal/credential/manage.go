@@ -33,6 +33,11 @@ func (v *Vault) Set(ctx context.Context, actor store.Actor, req *catalogv1.SetCr
 		if err != nil {
 			return err
 		}
+		for name := range given.Env {
+			if err := v.opts.CheckEnv(name); err != nil {
+				return apierr.CommandNotAllowed.Errorf("env: %v", err)
+			}
+		}
 		var row *store.Credential
 		row, replaced, err = put(ctx, q, store.InsertCredentialParams{
 			ServerUID: s.uid, UserID: req.GetUserId(), Kind: kindStatic, Binding: s.binding(kindStatic), CreatedBy: actor.Principal,

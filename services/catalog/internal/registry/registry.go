@@ -13,6 +13,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/pg"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/confine"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/endpoint"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/seal"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
@@ -20,9 +21,10 @@ import (
 
 // Registry is the set of registered servers.
 type Registry struct {
-	Store         *store.Store
-	Ring          func() *seal.Ring
-	AllowsCommand func(string) bool
+	Store *store.Store
+	Ring  func() *seal.Ring
+	// CheckProcess says why a stdio server may not run.
+	CheckProcess func(confine.Process) error
 }
 
 // NotFound is the error for an id that names no server.
@@ -84,12 +86,7 @@ func (r *Registry) insert(
 
 // settings checks what a request says of a server, and returns it as stored.
 func (r *Registry) settings(uid uuid.UUID, server *catalogv1.Server, variables endpoint.Variables, old endpoint.Endpoint) (store.UpdateServerParams, error) {
-	// A server whose command is no longer allowed can still be disabled.
-	command := server.GetStdio().GetCommand()
-	if command != "" && !r.AllowsCommand(command) && (old.Stdio == nil || old.Stdio.Command != command) {
-		return store.UpdateServerParams{}, apierr.CommandNotAllowed.Errorf("the command %q is not allowed; start the catalog with --allow-command for it", command)
-	}
-	e, err := endpoint.Build(r.Ring(), uid, server, variables, old)
+	e, err := r.buildEndpoint(uid, server, variables, old)
 	labels := store.Labels{}
 	maps.Copy(labels, server.GetLabels())
 	return store.UpdateServerParams{

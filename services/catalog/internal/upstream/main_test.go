@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/confine"
 )
 
 const (
@@ -26,6 +28,7 @@ const (
 var logged lockedBuffer
 
 func TestMain(m *testing.M) {
+	confine.RunLauncher()
 	if address := os.Getenv(relayVariable); address != "" {
 		relay(address)
 		return

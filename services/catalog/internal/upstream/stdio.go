@@ -2,35 +2,21 @@ package upstream
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 
 	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/confine"
 )
-
-// inherited is all that a process gets of the catalog's environment, which
-// holds the database's password.
-var inherited = []string{
-	"PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR",
-	"SYSTEMROOT", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "PATHEXT", "COMSPEC", "TEMP",
-	"SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
-	"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy",
-}
 
 // exitGrace is how long a process gets to go, after EOF and after SIGTERM.
 const exitGrace = time.Second
-
-// AllowsCommand reports whether stdio servers may run the command.
-func (o Options) AllowsCommand(command string) bool { return slices.Contains(o.AllowCommand, command) }
 
 // process is a stdio server and everything that it starts.
 type process struct {
@@ -42,10 +28,7 @@ type process struct {
 }
 
 func (d *dialer) openStdio(context.Context) (*session, *Failure) {
-	if !d.opts.AllowsCommand(d.target.Stdio.Command) {
-		return nil, fail(failProcess, "the command %q is not allowed; start the catalog with --allow-command for it", d.target.Stdio.Command)
-	}
-	p, err := startProcess(d.target.Stdio)
+	p, err := startProcess(d.opts.Rules, d.target.Stdio)
 	if err != nil {
 		return nil, fail(failProcess, "cannot start the process: %v", err)
 	}
@@ -69,32 +52,25 @@ func (d *dialer) openStdio(context.Context) (*session, *Failure) {
 	return s, nil
 }
 
-func startProcess(target *Stdio) (*process, error) {
-	// Resolved here, so that neither the server's PATH nor its working_dir can
-	// turn an allowed name into another program.
-	path, err := exec.LookPath(target.Command)
-	if err == nil {
-		path, err = filepath.Abs(path)
-	}
+func startProcess(rules confine.Rules, target *Stdio) (*process, error) {
+	cmd, cleanUp, err := rules.Command(confine.Process{
+		Command: target.Command,
+		Args:    target.Args,
+		Env:     target.Env,
+		Dir:     target.Dir,
+	})
 	if err != nil {
 		return nil, err
 	}
-	if info, err := os.Stat(target.Dir); target.Dir != "" && (err != nil || !info.IsDir()) {
-		return nil, errors.New("its working_dir is not a directory")
-	}
-	p := &process{cmd: exec.Command(path, target.Args...), exited: make(chan struct{})} //nolint:gosec,noctx // The operator allowed it; stop ends it.
-	p.cmd.Dir, p.cmd.Stderr, p.cmd.WaitDelay, p.cmd.SysProcAttr = target.Dir, &p.stderr, exitGrace/4, ownGroup()
-	p.cmd.Env = []string{}
-	for _, name := range inherited {
-		if value, ok := os.LookupEnv(name); ok {
-			p.cmd.Env = append(p.cmd.Env, name+"="+value)
-		}
-	}
-	p.cmd.Env = append(p.cmd.Env, target.Env...)
+	p := &process{cmd: cmd, exited: make(chan struct{})}
+	cmd.Stderr = &p.stderr
+	cmd.WaitDelay = exitGrace / 4
+	cmd.SysProcAttr = ownGroup()
 
 	// Not StdoutPipe, which Wait closes with output still unread.
 	stdout, childOut, err := os.Pipe()
 	if err != nil {
+		cleanUp()
 		return nil, err
 	}
 	defer childOut.Close()
@@ -105,12 +81,14 @@ func startProcess(target *Stdio) (*process, error) {
 	}
 	if err != nil {
 		_ = stdout.Close()
+		cleanUp()
 		return nil, err
 	}
 	p.stdin = newStdinQueue(stdin)
 	go func() {
 		_ = p.cmd.Wait() // ProcessState has the outcome.
 		killGroup(p.cmd.Process)
+		cleanUp()
 		close(p.exited)
 	}()
 	return p, nil

@@ -16,12 +16,13 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/size"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/confine"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
 )
 
 // Options are the operator's limits on upstream servers.
 type Options struct {
-	AllowCommand []string `placeholder:"COMMAND" help:"A command that stdio servers may run, exactly as they name it. Repeat it for more. Allowing an interpreter lets admins run anything."`
+	confine.Rules `embed:""`
 
 	MaxSessions      int           `default:"10000" help:"Most MCP sessions over HTTP on this replica. The longest idle one makes room."`
 	MaxProcesses     int           `default:"64" help:"Most stdio processes on this replica. The longest idle one makes room."`

@@ -1,0 +1,117 @@
+package confine
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"os"
+	"os/user"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// maxPath is the longest path that any system opens.
+const maxPath = 4096
+
+var (
+	// urlPattern captures a URL's scheme, host and path.
+	urlPattern = regexp.MustCompile(`([A-Za-z][A-Za-z0-9+.-]*)://([^/\s"',;]*)([^\s"',;?#]*)[^\s"',;]*`)
+	// shortOption matches the "-r" of "-r/srv".
+	shortOption = regexp.MustCompile(`^-[A-Za-z]`)
+	variable    = regexp.MustCompile(`\$(\w+|\{\w+\})`)
+)
+
+// checkArguments refuses a process with an argument that names a secret, or a
+// folder that holds one.
+func checkArguments(p Process, hidden secrets) error {
+	// The process sees its folder by the real name, and counts ".." from there.
+	steps, err := follow(cmp.Or(p.Dir, "."))
+	if err != nil {
+		return fmt.Errorf("finding the working folder: %w", err)
+	}
+	dir := steps[len(steps)-1]
+	env := set(environment(p.Env), "PWD", dir)
+	zone := hidden.zone()
+	for i, arg := range p.Args {
+		for _, name := range pathsIn(arg) {
+			path := from(dir, expand(name, env))
+			if len(path) > maxPath {
+				path = filepath.Clean(path)
+			}
+			// Some programs take ".." out of a path before the system sees it.
+			if len(path) <= maxPath && (zone.touches(path) || zone.touches(filepath.Clean(path))) {
+				return fmt.Errorf("args[%d] names toolcrib's own secrets or a folder that holds them, counting from working_dir if it is relative; "+
+					"give the server a folder that does not, or move the secrets", i)
+			}
+		}
+	}
+	return nil
+}
+
+// pathsIn returns whatever a program might take for a path in an argument: all
+// of it, an option's value, the path of a local URL, or an item of a list, of a
+// volume's "from:to" or of a script.
+func pathsIn(arg string) []string {
+	// An empty argument stays in, since programs resolve it to the working folder.
+	paths := []string{arg}
+	rest := urlPattern.ReplaceAllStringFunc(arg, func(address string) string {
+		parts := urlPattern.FindStringSubmatch(address)
+		paths = append(paths, localPaths(parts[1], parts[2], parts[3])...)
+		return " "
+	})
+	// A path may itself hold a separator, so each coarser split counts too.
+	for _, separators := range []string{"=", "=,", "=,:;", `"'`, "=,:;\"'[]()&|<> \t\r\n"} {
+		for item := range strings.FieldsFuncSeq(rest, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+			paths = append(paths, item)
+			if value := shortOption.ReplaceAllString(item, ""); value != "" {
+				paths = append(paths, value)
+			}
+			if folder, _, isPattern := strings.Cut(item, "/*"); isPattern {
+				paths = append(paths, folder+"/")
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// localPaths returns what a URL may name on this host.
+func localPaths(scheme, host, path string) []string {
+	if decoded, err := url.PathUnescape(path); err == nil {
+		path = decoded
+	}
+	switch {
+	case host == "." || host == ".." || host == "~":
+		return []string{host + path}
+	case path != "" && (host == "" || strings.EqualFold(scheme, "file")):
+		return []string{path}
+	}
+	return nil
+}
+
+// expand replaces "~", "~name" and the variables that are set, as a shell would
+// and as many servers do.
+func expand(path string, env []string) string {
+	path = variable.ReplaceAllStringFunc(path, func(reference string) string {
+		if value := lookUp(env, strings.Trim(reference, "${}")); value != "" {
+			return value
+		}
+		return reference
+	})
+	first, rest, _ := strings.Cut(filepath.ToSlash(path), "/")
+	name, isHome := strings.CutPrefix(first, "~")
+	if !isHome {
+		return path
+	}
+	home := homeOf(env)
+	if name != "" {
+		account, err := user.Lookup(name)
+		if err != nil {
+			return path
+		}
+		home = account.HomeDir
+	}
+	return home + string(os.PathSeparator) + rest
+}

@@ -1,0 +1,103 @@
+// Package confine decides which stdio processes may run, and starts them where
+// they cannot reach toolcrib's own secrets.
+//
+// On every system, a process is refused if its command is not allowed, if its
+// environment would load code, or if an argument names a secret or a folder that
+// holds one. On Linux the kernel also keeps the process from those secrets,
+// whatever it is later asked to open.
+package confine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+)
+
+// Rules are the operator's limits on stdio processes.
+type Rules struct {
+	AllowCommand      []string `placeholder:"COMMAND" help:"A command that stdio servers may run, exactly as they name it. Repeat it for more. Allowing an interpreter lets admins run anything."`
+	AllowEnv          []string `placeholder:"NAME" help:"A variable that loads code, such as NODE_OPTIONS, which stdio servers may set all the same. Repeat it for more."`
+	SecretPath        []string `placeholder:"PATH" sep:"none" help:"A file or folder to keep from stdio servers, besides the catalog's own secrets. Repeat it for more."`
+	UnconfinedCommand []string `placeholder:"COMMAND" help:"An allowed command to run without Landlock on Linux, so that it can read whatever the catalog can. Repeat it for more."`
+
+	// SecretFiles are the files that the catalog reads secrets from. The private
+	// files beside them count as secrets too.
+	SecretFiles []string `kong:"-"`
+}
+
+// Process is what a stdio server asks to run, with its secrets in the clear.
+type Process struct {
+	Command string
+	Args    []string
+	// Env holds NAME=value entries. Of two with one name, the later counts.
+	Env []string
+	// Dir is empty for the catalog's own working folder.
+	Dir string
+}
+
+// Check says why a process may not run. The error quotes no argument and no
+// variable's value.
+func (r Rules) Check(p Process) error {
+	_, err := r.check(p)
+	return err
+}
+
+func (r Rules) check(p Process) (secrets, error) {
+	if !slices.Contains(r.AllowCommand, p.Command) {
+		return nil, fmt.Errorf("the command %q is not allowed; start the catalog with --allow-command for it", p.Command)
+	}
+	for _, entry := range p.Env {
+		if err := r.CheckEnv(nameOf(entry)); err != nil {
+			return nil, err
+		}
+	}
+	hidden, err := r.secrets()
+	if err != nil {
+		return nil, fmt.Errorf("finding toolcrib's own secrets: %w", err)
+	}
+	return hidden, checkArguments(p, hidden)
+}
+
+// Command checks a process and returns it ready to start. The caller sets its
+// standard streams and SysProcAttr, and calls cleanUp once the process has ended
+// or has failed to start.
+//
+// A program that calls Command must call RunLauncher first thing in main.
+func (r Rules) Command(p Process) (cmd *exec.Cmd, cleanUp func(), err error) {
+	hidden, err := r.check(p)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Resolved here, so that neither the server's PATH nor its working_dir can
+	// turn an allowed name into another program.
+	path, err := exec.LookPath(p.Command)
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("finding the command: %w", err)
+	}
+	if p.Dir != "" && !isFolder(p.Dir) {
+		return nil, nil, errors.New("its working_dir is not a directory")
+	}
+
+	cmd = exec.Command(path, p.Args...) //nolint:gosec,noctx // The operator allowed it, and the caller ends it.
+	cmd.Dir = p.Dir
+	cmd.Env = environment(p.Env)
+	if slices.Contains(r.UnconfinedCommand, p.Command) {
+		return cmd, func() {}, nil
+	}
+	cleanUp, err = confine(cmd, hidden)
+	if err != nil {
+		return nil, nil, fmt.Errorf("confining it: %w; to run it within reach of toolcrib's own secrets, start the catalog with --unconfined-command %s", err, p.Command)
+	}
+	return cmd, cleanUp, nil
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
