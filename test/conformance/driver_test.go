@@ -9,8 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -20,7 +18,6 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/auth"
-	"github.com/toolcrib/toolcrib/internal/serve"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/test/internal/rig"
@@ -130,23 +127,17 @@ func (d *driver) authorized(step func() error) error {
 }
 
 func (d *driver) browse(link string) error {
-	browser := &http.Client{Transport: &http.Transport{DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-		if host, _, _ := net.SplitHostPort(address); !serve.Loopback(host) {
-			return nil, fmt.Errorf("%s is not on loopback", address)
-		}
-		return new(net.Dialer).DialContext(ctx, network, address)
-	}}}
-	req, err := http.NewRequestWithContext(d.ctx, http.MethodGet, link, nil)
+	browser := rig.NewBrowser()
+	issuerURL, err := browser.Confirm(d.ctx, link)
 	if err != nil {
 		return err
 	}
-	resp, err := browser.Do(req)
+	page, err := browser.Follow(d.ctx, issuerURL)
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
-	if page, _ := io.ReadAll(resp.Body); resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("the last page says: %s", page)
+	if page.Status != http.StatusOK {
+		return fmt.Errorf("the last page says: %s", page.Body)
 	}
 	return nil
 }

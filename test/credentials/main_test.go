@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -28,7 +27,8 @@ func TestMain(m *testing.M) { rig.Main(m) }
 
 const (
 	// Nothing resolves this name. A test's browser takes its path to a replica.
-	publicURL   = "https://toolcrib.invalid/crib"
+	publicHost  = "toolcrib.invalid"
+	publicURL   = "https://" + publicHost + "/crib"
 	redirectURL = publicURL + "/oauth/callback"
 	perUser     = catalogv1.CredentialMode_CREDENTIAL_MODE_PER_USER
 )
@@ -45,6 +45,8 @@ type fixture struct {
 	issuer *issuer
 	mcp    *mcptest.Server
 	server *catalogv1.Server
+	// browser is the one that signs in, unless a test makes another.
+	browser *rig.Browser
 	// issuerURL is what the server's metadata names.
 	issuerURL atomic.Pointer[string]
 	// scope is what the server wants of a token.
@@ -58,6 +60,7 @@ var serial atomic.Int64
 // newFixture's server has a tool "whoami", and lists it for the issuer's tokens alone.
 func newFixture(t *testing.T, stack *rig.Stack) *fixture {
 	f := &fixture{Stack: stack.For(t), t: t, id: fmt.Sprint("s", serial.Add(1)), issuer: newIssuer(t)}
+	f.browser = f.newBrowser()
 	f.issuerURL.Store(&f.issuer.url)
 	f.scope.Store(new("read"))
 	f.mcp = rig.NewMCP(t, mcptest.Options{Tools: []mcptest.Tool{{Name: "whoami", Handler: func(_ context.Context, r *mcptest.Request) mcptest.Reply {
@@ -101,24 +104,26 @@ func (f *fixture) link(user string) (string, error) {
 	return resp.GetAuthorizationUrl(), err
 }
 
-var browser = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// newBrowser returns one whose requests for the public URL reach the last replica.
+func (f *fixture) newBrowser() *rig.Browser {
+	browser := rig.NewBrowser()
+	browser.Hosts[publicHost] = f.Catalogs[len(f.Catalogs)-1].URL
+	return browser
+}
 
 func (f *fixture) get(address string) (status int, header http.Header, body string) {
 	f.t.Helper()
-	req, err := http.NewRequestWithContext(f.t.Context(), http.MethodGet, address, nil)
+	page, err := f.browser.Get(f.t.Context(), address)
 	require.NoError(f.t, err)
-	resp, err := browser.Do(req)
-	require.NoError(f.t, err)
-	defer resp.Body.Close()
-	data, err := io.ReadAll(resp.Body)
-	require.NoError(f.t, err)
-	return resp.StatusCode, resp.Header, string(data)
+	return page.Status, page.Header, page.Body
 }
 
-// signIn opens a link as login, and returns the query that the issuer sends back.
+// signIn confirms a link, signs in as login, and returns the query that the issuer sends back.
 func (f *fixture) signIn(link, login string) url.Values {
 	f.t.Helper()
-	status, header, body := f.get(link + "&login=" + url.QueryEscape(login))
+	issuerURL, err := f.browser.Confirm(f.t.Context(), link)
+	require.NoError(f.t, err)
+	status, header, body := f.get(issuerURL + "&login=" + url.QueryEscape(login))
 	require.Equal(f.t, http.StatusFound, status, body)
 	target, query, _ := strings.Cut(header.Get("Location"), "?")
 	require.Equal(f.t, redirectURL, target)
@@ -138,7 +143,7 @@ func (f *fixture) begin(user, login string) url.Values {
 // finish brings a callback to the second replica.
 func (f *fixture) finish(query url.Values) (status int, page string) {
 	f.t.Helper()
-	status, _, page = f.get(f.Catalogs[1].URL + "/crib/oauth/callback?" + query.Encode())
+	status, _, page = f.get(redirectURL + "?" + query.Encode())
 	return status, page
 }
 

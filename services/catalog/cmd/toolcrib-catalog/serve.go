@@ -50,7 +50,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.OAuth.RedirectURL, c.OAuth.ClientMetadataURL, err = c.Callback.URLs(c.Serving.TLS.Cert != ""); err != nil {
+	if c.OAuth.Pages, err = c.Callback.URLs(c.Serving.TLS.Cert != ""); err != nil {
 		return err
 	}
 	server, err := serve.Listen(ctx, "toolcrib-catalog", c.Listen, c.Serving)
@@ -82,7 +82,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	network := egress.FromEnvironment(egress.Guard{AllowLoopback: c.AllowLoopback})
 	vault := credential.New(c.OAuth, db, keys.Ring, network)
 	defer vault.Close()
-	pages.Handler = callback.Handler(vault, c.OAuth)
+	pages.Handler = callback.Handler(vault, c.OAuth.Pages)
 	var refresher *refresh.Refresher
 	pool := upstream.NewPool(c.Upstream, network, func(uid uuid.UUID) { refresher.Mark(uid, 0) })
 	defer pool.Close()

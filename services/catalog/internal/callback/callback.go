@@ -1,28 +1,28 @@
-// Package callback serves the catalog's two pages for OAuth: the one that a
-// person comes back to after signing in, and the client metadata document.
+// Package callback serves the catalog's pages for OAuth: the one that a link
+// opens, the one that a person comes back to after signing in, and the client
+// metadata document.
 //
-// A link can be passed to someone it was not meant for, so the page says plainly
-// whose credential has just been set.
+// A link can be passed to someone it was not meant for, and an issuer that
+// remembers a person asks them nothing. So the first page says whom the account
+// will be connected for and asks, and only the browser that agreed can finish.
 package callback
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"html/template"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
 
-	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/serve"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/oauth"
 )
 
 const (
+	startPath    = "/oauth/start"
 	callbackPath = "/oauth/callback"
 	metadataPath = "/oauth/client.json"
 	none         = "none"
@@ -35,105 +35,82 @@ type Options struct {
 	ClientMetadataURL string `name:"client-metadata-url" placeholder:"URL" help:"Where authorization servers can fetch /oauth/client.json, or \"none\" if they cannot. Default: under an https --public-url."`
 }
 
-// URLs checks the options, and returns the public URLs of the two pages. Each is
-// empty if there is no such page.
-func (o Options) URLs(overTLS bool) (redirect, metadata string, err error) {
+// URLs checks the options, and returns the public URLs of the pages.
+func (o Options) URLs(overTLS bool) (credential.Pages, error) {
 	if o.Listen == "" {
 		if o.PublicURL+o.ClientMetadataURL != "" {
-			return "", "", errors.New("--public-url and --client-metadata-url: need --http-listen")
+			return credential.Pages{}, errors.New("--public-url and --client-metadata-url: need --http-listen")
 		}
-		return "", "", nil
+		return credential.Pages{}, nil
 	}
 	base := "http://" + o.Listen
 	if overTLS {
 		base = "https://" + o.Listen
 	}
 	if host, _, _ := net.SplitHostPort(o.Listen); o.PublicURL == "" && !serve.Loopback(host) {
-		return "", "", errors.New("--public-url: is needed unless --http-listen is HOST:PORT on loopback")
+		return credential.Pages{}, errors.New("--public-url: is needed unless --http-listen is HOST:PORT on loopback")
 	}
 	base = strings.TrimSuffix(cmp.Or(o.PublicURL, base), "/")
 	if err := oauth.CheckURL(base); err != nil || strings.ContainsAny(base, "?#") {
-		return "", "", errors.New("--public-url: must be an https URL without a query, or an http one on loopback")
+		return credential.Pages{}, errors.New("--public-url: must be an https URL without a query, or an http one on loopback")
 	}
-	switch metadata = o.ClientMetadataURL; {
+	metadata := o.ClientMetadataURL
+	switch {
 	case metadata == none:
 		metadata = ""
 	case metadata != "":
 		if u, err := url.Parse(metadata); err != nil || u.Scheme != "https" || len(u.Path) < 2 {
-			return "", "", fmt.Errorf("--client-metadata-url: must be an https URL with a path, or %q", none)
+			return credential.Pages{}, fmt.Errorf("--client-metadata-url: must be an https URL with a path, or %q", none)
 		}
 	case strings.HasPrefix(o.PublicURL, "https:"):
 		metadata = base + metadataPath
 	}
-	return base + callbackPath, metadata, nil
+	return credential.Pages{StartURL: base + startPath, RedirectURL: base + callbackPath, ClientMetadataURL: metadata}, nil
 }
 
 // Handler serves the pages under any prefix, so a proxy need not strip one.
-func Handler(vault *credential.Vault, opts credential.Options) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case r.Method != http.MethodGet:
-			// A link checker's HEAD must not use the state up.
-			w.Header().Set("Allow", http.MethodGet)
-			http.Error(w, "only GET", http.StatusMethodNotAllowed)
-		case strings.HasSuffix(r.URL.Path, callbackPath):
-			finish(w, r, vault)
-		case strings.HasSuffix(r.URL.Path, metadataPath) && opts.ClientMetadataURL != "":
-			w.Header().Set("Content-Type", "application/json")
-			_, _ = w.Write(oauth.ClientDocument(opts.ClientMetadataURL, opts.RedirectURL))
-		default:
-			http.NotFound(w, r)
-		}
-	})
+func Handler(vault *credential.Vault, urls credential.Pages) http.Handler {
+	return site{vault: vault, urls: urls}
 }
 
-var page = template.Must(template.New("page").Parse(`<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{{if .Problem}}Not connected{{else}}Connected{{end}} · toolcrib</title>
-<body style="font: 1.1rem/1.5 system-ui, sans-serif; max-width: 36rem; margin: 4rem auto; padding: 0 1rem">
-{{- define "server"}}<strong>{{.ServerID}}</strong>{{with .DisplayName}} (<bdi>{{.}}</bdi>){{end}}{{end}}
-{{- if .Problem}}
-<h1>Not connected</h1>
-{{if .ServerID}}<p>Your account was not connected to the server {{template "server" .}}.</p>{{end}}
-<p>The reason: {{.Problem}}.</p>
-{{- else}}
-<h1>Connected</h1>
-{{if .User -}}
-<p>Bots that act for the user <strong><bdi>{{.User}}</bdi></strong> will now use your account on the server {{template "server" .}}.</p>
-<p>If you are not that user, revoke toolcrib's access in your account and tell your administrator.</p>
-{{- else -}}
-<p>Your account is now the shared credential of the server {{template "server" .}}.</p>
-<p>If you did not mean to share it, revoke toolcrib's access in your account and tell your administrator.</p>
-{{- end}}
-<p>You can close this page.</p>
-{{- end}}
-</body>
-</html>
-`))
-
-type outcome struct {
-	credential.Connection
-	Problem string
+type site struct {
+	vault *credential.Vault
+	urls  credential.Pages
 }
 
-func finish(w http.ResponseWriter, r *http.Request, vault *credential.Vault) {
-	connection, err := vault.Finish(r.Context(), r.URL.Query())
-	shown, status := outcome{Connection: connection}, http.StatusOK
-	if err != nil {
-		slog.WarnContext(r.Context(), "an authorization failed", "server", connection.ServerID, "user", connection.User, "error", err)
-		public := serve.Public(r.Context(), err)
-		if shown.Problem, status = public.Message, http.StatusServiceUnavailable; public.Reason == apierr.OAuthNotPossible {
-			status = http.StatusBadRequest
-		}
+func (s site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	protect(w.Header())
+	isStart := strings.HasSuffix(r.URL.Path, startPath)
+	switch {
+	case isStart && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+		s.ask(w, r)
+	case isStart && r.Method == http.MethodPost:
+		s.confirm(w, r)
+	case isStart:
+		refuseMethod(w, "GET, HEAD, POST")
+	case r.Method != http.MethodGet:
+		// A link checker's HEAD must not use the state up.
+		refuseMethod(w, http.MethodGet)
+	case strings.HasSuffix(r.URL.Path, callbackPath):
+		s.finish(w, r)
+	case strings.HasSuffix(r.URL.Path, metadataPath) && s.urls.ClientMetadataURL != "":
+		w.Header().Set("Content-Type", "application/json")
+		_, _ = w.Write(oauth.ClientDocument(s.urls.ClientMetadataURL, s.urls.RedirectURL))
+	default:
+		http.NotFound(w, r)
 	}
-	header := w.Header()
-	header.Set("Content-Type", "text/html; charset=utf-8")
-	header.Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'")
-	// The page's own URL holds the code.
-	header.Set("Cache-Control", "no-store")
-	header.Set("Referrer-Policy", "no-referrer")
-	w.WriteHeader(status)
-	_ = page.Execute(w, shown) // Only a browser that has gone can fail it.
+}
+
+func refuseMethod(w http.ResponseWriter, allowed string) {
+	w.Header().Set("Allow", allowed)
+	http.Error(w, "only "+allowed, http.StatusMethodNotAllowed)
+}
+
+func (s site) finish(w http.ResponseWriter, r *http.Request) {
+	connection, err := s.vault.Finish(r.Context(), r.URL.Query(), s.browserOf(r))
+	if err != nil {
+		showFailure(w, r, connection, err)
+		return
+	}
+	show(w, http.StatusOK, "connected", connection)
 }

@@ -1,6 +1,7 @@
 package credential
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -19,7 +20,15 @@ import (
 // maxLinks is how many of one user's links work at once.
 const maxLinks = 10
 
-// Link is where a person signs in.
+// Pages are the public URLs of the catalog's pages for OAuth. Each is empty if
+// there is no such page.
+type Pages struct {
+	StartURL          string
+	RedirectURL       string
+	ClientMetadataURL string
+}
+
+// Link is where a person is asked to connect their account.
 type Link struct {
 	URL     string
 	Expires time.Time
@@ -37,10 +46,11 @@ func (v *Vault) Start(ctx context.Context, actor store.Actor, row store.Server, 
 		return link, apierr.OAuthNotPossible.Errorf("the catalog serves no OAuth callback; start it with --http-listen and --public-url")
 	}
 	state := rand.Text() + rand.Text()
-	var flow oauth.Flow
-	if flow, link.URL, err = v.begin(ctx, s, user, state); err != nil {
+	flow, err := v.begin(ctx, s, user, state)
+	if err != nil {
 		return link, public(err, "cannot start to authorize server "+s.id)
 	}
+	link.URL = v.opts.StartURL + "?state=" + state
 	err = v.store.Tx(ctx, func(q *store.Queries) (err error) {
 		if _, err := q.LockServer(ctx, s.uid); pg.NoRows(err) {
 			return apierr.ServerNotFound.Errorf("server %q was removed just now", s.id)
@@ -62,30 +72,30 @@ func (v *Vault) Start(ctx context.Context, actor store.Actor, row store.Server, 
 	return link, err
 }
 
-func (v *Vault) begin(ctx context.Context, s server, user, state string) (flow oauth.Flow, link string, err error) {
+func (v *Vault) begin(ctx context.Context, s server, user, state string) (flow oauth.Flow, err error) {
 	agent, err := v.agent(s)
 	if err != nil {
-		return flow, "", err
+		return flow, err
 	}
 	existing, err := v.reads.Do(ctx, owner{s.uid, user})
 	if err != nil {
-		return flow, "", err
+		return flow, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, v.opts.OAuthTimeout)
 	defer cancel()
 	provider, err := agent.Discover(ctx)
 	if err != nil {
-		return flow, "", err
+		return flow, err
 	}
 	client, err := v.client(ctx, s, agent, provider)
 	if err != nil {
-		return flow, "", err
+		return flow, err
 	}
 	return stepUp(provider, agent, existing).Begin(client, v.opts.RedirectURL, state)
 }
 
-func hash(state string) []byte {
-	sum := sha256.Sum256([]byte(state))
+func hash(value string) []byte {
+	sum := sha256.Sum256([]byte(value))
 	return sum[:]
 }
 
@@ -110,7 +120,8 @@ func voidLink() error {
 }
 
 // Finish takes the query of a callback and stores the credential that it brings.
-func (v *Vault) Finish(ctx context.Context, query url.Values) (Connection, error) {
+// A callback in any browser but the one that confirmed the link ends the flow.
+func (v *Vault) Finish(ctx context.Context, query url.Values, browser Browser) (Connection, error) {
 	// The code works once, so a browser that goes away must not cost it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), v.opts.OAuthTimeout+storeTimeout)
 	defer cancel()
@@ -125,6 +136,9 @@ func (v *Vault) Finish(ctx context.Context, query url.Values) (Connection, error
 		return Connection{}, err
 	}
 	connection := Connection{row.ID, row.DisplayName, pending.UserID}
+	if !bytes.Equal(pending.BrowserHash, hash(string(browser))) {
+		return connection, apierr.OAuthNotPossible.Errorf("this sign-in was not started in this browser; ask for a link of your own, and finish in the browser that opens it")
+	}
 	s, err := v.serverFor(row, pending.UserID)
 	if apierr.ReasonOf(err) == apierr.ServerNotPerUser {
 		return connection, voidLink()

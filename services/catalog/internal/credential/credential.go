@@ -35,10 +35,7 @@ import (
 type Options struct {
 	AuthorizationTTL time.Duration `name:"authorization-ttl" default:"10m" help:"How long a link from StartAuthorization works."`
 	OAuthTimeout     time.Duration `name:"oauth-timeout" default:"15s" help:"How long discovery, or getting a token, may take."`
-	// RedirectURL is empty if no callback is served, and ClientMetadataURL if no
-	// such document is.
-	RedirectURL       string `kong:"-"`
-	ClientMetadataURL string `kong:"-"`
+	Pages            `kong:"-"`
 	// CheckEnv says why a stdio server may not be given a variable.
 	CheckEnv func(name string) error `kong:"-"`
 }

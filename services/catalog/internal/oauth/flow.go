@@ -15,25 +15,38 @@ type Flow struct {
 	Grant       Grant  `json:"grant"`
 	Verifier    string `json:"verifier"`
 	RedirectURL string `json:"redirect_url"`
+	// AuthorizationURL is where the person signs in, once they have agreed to.
+	AuthorizationURL string `json:"authorization_url"`
 	// NeedsIssuer says that the callback must name the issuer.
 	NeedsIssuer bool `json:"needs_issuer,omitempty"`
 }
 
-// Begin starts a flow, and returns the link that a person opens.
-func (p Provider) Begin(client Client, redirectURL, state string) (flow Flow, link string, err error) {
+// Begin starts a flow.
+func (p Provider) Begin(client Client, redirectURL, state string) (Flow, error) {
 	if !slices.Contains(p.CodeChallengeMethodsSupported, "S256") {
-		return flow, "", refuse("%s does not offer PKCE with S256, which MCP requires", p.Issuer)
+		return Flow{}, refuse("%s does not offer PKCE with S256, which MCP requires", p.Issuer)
 	}
 	if err := CheckURL(p.AuthorizationEndpoint); err != nil {
-		return flow, "", refuse("the authorization endpoint of %s %v", p.Issuer, err)
+		return Flow{}, refuse("the authorization endpoint of %s %v", p.Issuer, err)
 	}
 	// Alone, it would take the place of the issuer's default scopes.
 	if offline := "offline_access"; len(p.Scopes) > 0 && slices.Contains(p.ScopesSupported, offline) {
 		p.Scopes = Union(p.Scopes, []string{offline})
 	}
-	flow = Flow{p.Grant(client), oauth2.GenerateVerifier(), redirectURL, p.AuthorizationResponseIssParameterSupported}
-	config := oauth2.Config{ClientID: client.ID, RedirectURL: redirectURL, Scopes: p.Scopes, Endpoint: oauth2.Endpoint{AuthURL: p.AuthorizationEndpoint}}
-	return flow, config.AuthCodeURL(state, oauth2.S256ChallengeOption(flow.Verifier), oauth2.SetAuthURLParam("resource", p.Resource)), nil
+	config := oauth2.Config{
+		ClientID:    client.ID,
+		RedirectURL: redirectURL,
+		Scopes:      p.Scopes,
+		Endpoint:    oauth2.Endpoint{AuthURL: p.AuthorizationEndpoint},
+	}
+	verifier := oauth2.GenerateVerifier()
+	return Flow{
+		Grant:            p.Grant(client),
+		Verifier:         verifier,
+		RedirectURL:      redirectURL,
+		AuthorizationURL: config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier), oauth2.SetAuthURLParam("resource", p.Resource)),
+		NeedsIssuer:      p.AuthorizationResponseIssParameterSupported,
+	}, nil
 }
 
 // Finish checks a callback's query and trades its code for tokens.

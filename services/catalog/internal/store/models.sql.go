@@ -11,15 +11,16 @@ import (
 )
 
 type Authorization struct {
-	StateHash []byte
-	ServerUID uuid.UUID
-	UserID    string
-	Binding   string
-	Secret    string
-	Principal string
-	TokenID   string
-	ExpiresAt time.Time
-	Claimed   bool
+	StateHash   []byte
+	ServerUID   uuid.UUID
+	UserID      string
+	Binding     string
+	Secret      string
+	Principal   string
+	TokenID     string
+	ExpiresAt   time.Time
+	Claimed     bool
+	BrowserHash []byte
 }
 
 type Credential struct {

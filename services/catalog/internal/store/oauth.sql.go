@@ -12,8 +12,22 @@ import (
 	"github.com/google/uuid"
 )
 
+const bindAuthorization = `-- name: BindAuthorization :execrows
+UPDATE authorizations SET browser_hash = $1
+WHERE state_hash = $2 AND NOT claimed AND expires_at > now() AND (browser_hash IS NULL OR browser_hash = $1)
+`
+
+// Binds a flow to a browser, unless another has it.
+func (q *Queries) BindAuthorization(ctx context.Context, browserHash []byte, stateHash []byte) (int64, error) {
+	result, err := q.db.Exec(ctx, bindAuthorization, browserHash, stateHash)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected(), nil
+}
+
 const claimAuthorization = `-- name: ClaimAuthorization :one
-UPDATE authorizations SET claimed = true WHERE state_hash = $1 AND NOT claimed AND expires_at > now() RETURNING state_hash, server_uid, user_id, binding, secret, principal, token_id, expires_at, claimed
+UPDATE authorizations SET claimed = true WHERE state_hash = $1 AND NOT claimed AND expires_at > now() RETURNING state_hash, server_uid, user_id, binding, secret, principal, token_id, expires_at, claimed, browser_hash
 `
 
 func (q *Queries) ClaimAuthorization(ctx context.Context, stateHash []byte) (Authorization, error) {
@@ -29,6 +43,7 @@ func (q *Queries) ClaimAuthorization(ctx context.Context, stateHash []byte) (Aut
 		&i.TokenID,
 		&i.ExpiresAt,
 		&i.Claimed,
+		&i.BrowserHash,
 	)
 	return i, err
 }
@@ -143,6 +158,28 @@ func (q *Queries) OAuthClients(ctx context.Context, serverUid uuid.UUID) ([]OAut
 		return nil, err
 	}
 	return items, nil
+}
+
+const pendingAuthorization = `-- name: PendingAuthorization :one
+SELECT state_hash, server_uid, user_id, binding, secret, principal, token_id, expires_at, claimed, browser_hash FROM authorizations WHERE state_hash = $1 AND NOT claimed AND expires_at > now()
+`
+
+func (q *Queries) PendingAuthorization(ctx context.Context, stateHash []byte) (Authorization, error) {
+	row := q.db.QueryRow(ctx, pendingAuthorization, stateHash)
+	var i Authorization
+	err := row.Scan(
+		&i.StateHash,
+		&i.ServerUID,
+		&i.UserID,
+		&i.Binding,
+		&i.Secret,
+		&i.Principal,
+		&i.TokenID,
+		&i.ExpiresAt,
+		&i.Claimed,
+		&i.BrowserHash,
+	)
+	return i, err
 }
 
 const pruneAuthorizations = `-- name: PruneAuthorizations :exec

@@ -21,6 +21,14 @@ WHERE a.server_uid = @server_uid AND (a.expires_at < now() - interval '1 minute'
     ORDER BY b.expires_at DESC OFFSET @keep
 ));
 
+-- name: PendingAuthorization :one
+SELECT * FROM authorizations WHERE state_hash = $1 AND NOT claimed AND expires_at > now();
+
+-- name: BindAuthorization :execrows
+-- Binds a flow to a browser, unless another has it.
+UPDATE authorizations SET browser_hash = @browser_hash
+WHERE state_hash = @state_hash AND NOT claimed AND expires_at > now() AND (browser_hash IS NULL OR browser_hash = @browser_hash);
+
 -- name: ClaimAuthorization :one
 UPDATE authorizations SET claimed = true WHERE state_hash = $1 AND NOT claimed AND expires_at > now() RETURNING *;
 

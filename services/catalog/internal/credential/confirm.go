@@ -1,0 +1,82 @@
+package credential
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/pg"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/oauth"
+)
+
+// Browser is the random value by which a person's browser is known.
+type Browser string
+
+// Invitation is what a link would do, for a person to confirm.
+type Invitation struct {
+	Connection
+	// IssuerHost is where the person would sign in.
+	IssuerHost string
+
+	issuerURL string
+}
+
+// Invitation describes the link with this state, and changes nothing.
+func (v *Vault) Invitation(ctx context.Context, state string) (Invitation, error) {
+	pending, err := v.store.PendingAuthorization(ctx, hash(state))
+	if pg.NoRows(err) {
+		return Invitation{}, voidLink()
+	}
+	if err != nil {
+		return Invitation{}, fmt.Errorf("reading the authorization: %w", err)
+	}
+	row, err := v.store.Server(ctx, pending.ServerUID)
+	if pg.NoRows(err) {
+		return Invitation{}, voidLink()
+	}
+	if err != nil {
+		return Invitation{}, fmt.Errorf("reading the authorization's server: %w", err)
+	}
+	s, err := v.serverFor(row, pending.UserID)
+	if apierr.ReasonOf(err) == apierr.ServerNotPerUser {
+		return Invitation{}, voidLink()
+	}
+	if err != nil {
+		return Invitation{}, err
+	}
+	if pending.Binding != s.binding(kindAuthorized) {
+		return Invitation{}, voidLink()
+	}
+
+	flow, err := openJSON[oauth.Flow](v.ring(), place(s.uid, familyAuthorization, pending.UserID), pending.Secret)
+	if err != nil {
+		return Invitation{}, err
+	}
+	issuer, err := url.Parse(flow.AuthorizationURL)
+	if err != nil || issuer.Host == "" {
+		return Invitation{}, voidLink()
+	}
+	return Invitation{
+		Connection: Connection{ServerID: row.ID, DisplayName: row.DisplayName, User: pending.UserID},
+		IssuerHost: issuer.Host,
+		issuerURL:  flow.AuthorizationURL,
+	}, nil
+}
+
+// Confirm binds a link to the browser in which a person has agreed to it, and
+// returns the issuer's URL to send them to. The first browser to confirm keeps it.
+func (v *Vault) Confirm(ctx context.Context, state string, browser Browser) (issuerURL string, err error) {
+	invitation, err := v.Invitation(ctx, state)
+	if err != nil {
+		return "", err
+	}
+	bound, err := v.store.BindAuthorization(ctx, hash(string(browser)), hash(state))
+	if err != nil {
+		return "", fmt.Errorf("binding the authorization to its browser: %w", err)
+	}
+	if bound == 0 {
+		return "", voidLink()
+	}
+	return invitation.issuerURL, nil
+}
