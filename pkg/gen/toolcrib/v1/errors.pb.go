@@ -66,7 +66,8 @@ const (
 	ErrorReason_ERROR_REASON_NEEDS_AUTHORIZATION ErrorReason = 32
 	// FAILED_PRECONDITION. The server's tool list was rejected whole.
 	ErrorReason_ERROR_REASON_BAD_LISTING ErrorReason = 33
-	// FAILED_PRECONDITION. The catalog's operator has not allowed this command.
+	// FAILED_PRECONDITION. The catalog's operator has not allowed this command or
+	// one of its variables, or an argument names toolcrib's own secrets.
 	ErrorReason_ERROR_REASON_COMMAND_NOT_ALLOWED ErrorReason = 34
 	// FAILED_PRECONDITION. The event log does not hold this cursor, which
 	// happens when the catalog's database is restored. Start again without one.
