@@ -128,7 +128,7 @@ func TestCalls(t *testing.T) {
 		s.block(tool.GetRef())
 		s.refused(tool.GetAlias(), apierr.ToolBlocked)
 		assert.Equal(t, tool.GetRef(), s.ofBot("call.refused")[0].GetRef())
-		s.refused(s.server+"_no_such_hash", apierr.MCPToolUnknown)
+		s.refused(s.server+"_no_such_aaaaaaaaaaaa", apierr.MCPToolUnknown)
 		s.refused("neither ref nor alias", apierr.NotGranted)
 	})
 
