@@ -8,6 +8,10 @@ ALTER TABLE servers
     -- The last attempt was rejected only for listing no tools at all.
     ADD COLUMN listed_empty boolean NOT NULL DEFAULT false;
 
+-- A time-out below a microsecond was stored as zero, which acts as the default and
+-- which no config can state.
+UPDATE servers SET call_timeout = NULL WHERE call_timeout = interval '0';
+
 -- The first release reads "outdated" under another name for every call and every
 -- list, so a replica of it that is left running serves none.
 DROP VIEW server_states;
