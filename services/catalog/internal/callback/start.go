@@ -47,7 +47,7 @@ func (s site) confirm(w http.ResponseWriter, r *http.Request) {
 		showFailure(w, r, credential.Connection{}, err)
 		return
 	}
-	http.Redirect(w, r, issuerURL, http.StatusSeeOther)
+	http.Redirect(w, r, issuerURL, http.StatusSeeOther) //nolint:gosec // The URL is from the sealed flow, and not from the request.
 }
 
 // proof shows that a form came from a page that this browser was given. Another
@@ -59,7 +59,7 @@ func proof(browser credential.Browser, state string) string {
 }
 
 func (s site) cookie(browser credential.Browser) *http.Cookie {
-	cookie := &http.Cookie{ //nolint:gosec // Plain http is for loopback, where not every browser keeps a Secure cookie.
+	cookie := &http.Cookie{
 		Name:     "toolcrib-browser",
 		Value:    string(browser),
 		Path:     "/",
