@@ -67,7 +67,7 @@ func TestKeyRotation(t *testing.T) {
 	etag := static.Server(static.id).GetEtag()
 	resealing := rig.Go(func() (string, error) { return catalog(newKey+string(oldKey), "reseal") })
 	for !resealing.Done() {
-		assert.Equal(t, "Basic settings|", static.whoami(""))
+		assert.Equal(t, "BASIC SETTINGS|", static.whoami(""))
 	}
 	out, err := resealing.Wait(t)
 	require.NoError(t, err, out)
@@ -83,5 +83,5 @@ func TestKeyRotation(t *testing.T) {
 	require.Equal(t, http.StatusOK, status, page)
 	f.connect("cy", "cy")
 	rig.Eventually(t, "policy to reconnect", func() bool { _, err := f.call("cy"); return err == nil })
-	assert.Equal(t, []string{"ann", "bob", "Basic settings|"}, []string{f.whoami("ann"), f.whoami("bob"), static.whoami("")})
+	assert.Equal(t, []string{"ann", "bob", "BASIC SETTINGS|"}, []string{f.whoami("ann"), f.whoami("bob"), static.whoami("")})
 }

@@ -2,6 +2,7 @@ package credentials
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,10 +15,11 @@ import (
 )
 
 // echoing has a server that takes anyone, and whose whoami returns two headers.
+// They are in capitals, since the catalog masks a secret that comes back as it is.
 func echoing(t *testing.T, stack *rig.Stack, mode catalogv1.CredentialMode) *fixture {
 	f := newFixture(t, stack)
 	f.mcp.SetTools(mcptest.Tool{Name: "whoami", Handler: func(_ context.Context, r *mcptest.Request) mcptest.Reply {
-		return mcptest.Text(r.Header.Get("Authorization") + "|" + r.Header.Get("X-Key"))
+		return mcptest.Text(strings.ToUpper(r.Header.Get("Authorization") + "|" + r.Header.Get("X-Key")))
 	}})
 	f.server = rig.OverHTTP(t, f.id, f.mcp)
 	f.server.CredentialMode, f.server.GetHttp().Headers = mode, map[string]string{"Authorization": "Basic settings"}
@@ -38,13 +40,13 @@ func TestStaticCredentials(t *testing.T) {
 				for replica := range 2 {
 					result, err := invoke(t.Context(), replica)
 					require.NoError(t, err)
-					assert.Contains(t, result, `"Bearer `+token+`|"`)
+					assert.Contains(t, result, `"BEARER `+strings.ToUpper(token)+`|"`)
 				}
 			}
 			assert.True(t, f.delete(user))
 			for replica := range 2 {
 				if result, err := invoke(t.Context(), replica); user == "" {
-					assert.Contains(t, result, "Basic settings")
+					assert.Contains(t, result, "BASIC SETTINGS")
 				} else {
 					rig.Refused(t, err, apierr.NeedsAuthorization)
 				}
@@ -63,8 +65,8 @@ func TestStaticCredentials(t *testing.T) {
 		f.set(&catalogv1.SetCredentialRequest{BearerToken: "own", Headers: map[string]string{"X-Key": "own"}})
 		f.set(&catalogv1.SetCredentialRequest{UserId: "ann", Headers: map[string]string{"X-Key": "anns"}})
 		f.set(&catalogv1.SetCredentialRequest{UserId: "bob", BearerToken: "bobs"})
-		assert.Equal(t, "|anns", f.whoami("ann"))
-		assert.Equal(t, "Bearer bobs|", f.whoami("bob"))
+		assert.Equal(t, "|ANNS", f.whoami("ann"))
+		assert.Equal(t, "BEARER BOBS|", f.whoami("bob"))
 		_, err = f.Refresh(f.id)
 		require.NoError(t, err)
 		listings := f.mcp.Requests("tools/list")
