@@ -66,7 +66,7 @@ func TestClient(t *testing.T) {
 
 	t.Run("retries what did not run, under one request id", func(t *testing.T) {
 		w := newWorld(t, stack)
-		remove := w.mcp.Intercept("tools/call", func(context.Context, *mcptest.Request, mcptest.Handler) mcptest.Reply {
+		remove := w.mcp.Intercept("initialize", func(context.Context, *mcptest.Request, mcptest.Handler) mcptest.Reply {
 			return mcptest.HTTPStatus(http.StatusTooManyRequests, "")
 		})
 		result, err := w.dial(after(func(n int) {

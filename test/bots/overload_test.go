@@ -62,6 +62,9 @@ func TestBotsShareWhatAServerCannotTellApart(t *testing.T) {
 	assert.Equal(t, 1, stateless.Count("server/discover"))
 
 	serving.Store(stateful)
+	// No session was issued, so the new server's refusal could be a tool's.
+	_, err := s.Call("one", "s/a", "")
+	rig.Refused(t, err, apierr.CallOutcomeUnknown)
 	s.Text("one", "s/a", "")
 	s.Text("two", "s/a", "")
 	calls := stateful.Requests("tools/call")

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -185,6 +186,9 @@ func (p *Pool) add(server Server) (*entry, error) {
 		return nil, f.notSent()
 	}
 	target, err := server.Target()
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return nil, f.notSent()
+	}
 	if err != nil {
 		return nil, err
 	}
