@@ -84,8 +84,12 @@ func TestACallRunsOnceWhateverItIsAnswered(t *testing.T) {
 		"409":         httpError(409, ""),
 		"429":         httpError(429, ""),
 		"499":         httpError(499, ""),
-		"307":         func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, r.URL.String(), 307) },
-		"308":         func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/elsewhere", 308) },
+		"307": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, r.URL.String(), http.StatusTemporaryRedirect)
+		},
+		"308": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/elsewhere", http.StatusPermanentRedirect)
+		},
 	}
 	for name, answer := range answers {
 		for _, way := range []string{"streamable", "sse", "stateless"} {
@@ -146,7 +150,7 @@ func TestRedirectsAreLearnedAtTheHandshake(t *testing.T) {
 		mcp, _ := newServer(t, id, rig.Tools("echo")...)
 		var misdirected atomic.Int32
 		mux := http.NewServeMux()
-		mux.Handle("/mcp", afterRunning(http.RedirectHandler("/mcp/", 307), &misdirected, httpError(500, "")))
+		mux.Handle("/mcp", afterRunning(http.RedirectHandler("/mcp/", http.StatusTemporaryRedirect), &misdirected, httpError(500, "")))
 		mux.Handle("/mcp/", mcp)
 		requireHealthy(t, s.Register(rig.OverHTTP(t, id, mux)))
 		s.Bot(id, id+"/*")

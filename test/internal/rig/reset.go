@@ -16,6 +16,7 @@ func ResetWithProtocolError(server *httptest.Server) {
 	server.EnableHTTP2 = true
 	server.Config.TLSNextProto = map[string]func(*http.Server, *tls.Conn, http.Handler){
 		http2.NextProtoTLS: func(base *http.Server, conn *tls.Conn, handler http.Handler) {
+			//nolint:staticcheck // net/http has no way to serve HTTP/2 over a wrapped TLS connection.
 			new(http2.Server).ServeConn(resetRewriter{conn}, &http2.ServeConnOpts{BaseConfig: base, Handler: handler})
 		},
 	}
