@@ -23,6 +23,8 @@ import (
 type Call struct {
 	Name      string
 	Arguments json.RawMessage
+	// Meta is a JSON object whose members join the request's _meta, or nil.
+	Meta jsonv.Value
 	// HeaderSchema is the tool's input schema, if it has x-mcp-header in it.
 	HeaderSchema string
 	// Timeout is how long it may go without progress. Zero means the default.

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/mark3labs/mcp-go/client/transport"
 	"github.com/mark3labs/mcp-go/mcp"
@@ -52,6 +53,12 @@ type Failure struct {
 	Delivery Delivery
 	// Unapproved says that the session does not define the tool as a Review has it.
 	Unapproved bool
+	// Starting says that the process is not ready yet, and has time left.
+	Starting bool
+	// ListOutdated says that the server wants other headers than the stored schema gives.
+	ListOutdated bool
+	// RetryAfter is how long the server has asked to be left alone, or zero.
+	RetryAfter time.Duration
 	// Challenge holds a refusal's WWW-Authenticate headers. It is not fit to show.
 	Challenge []string
 

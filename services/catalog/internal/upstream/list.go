@@ -20,6 +20,8 @@ type Listing struct {
 	HeaderParams bool
 	// TTL is the shortest positive ttlMs of any page, or zero.
 	TTL time.Duration
+	// Private says that a page had the cacheScope "private", so it may differ by user.
+	Private bool
 }
 
 // List fetches a whole listing, or fails.

@@ -71,6 +71,8 @@ type Target struct {
 	ID    string
 	HTTP  *HTTP
 	Stdio *Stdio
+	// StartTimeout is how long it gets to start and to negotiate. Zero means the default.
+	StartTimeout time.Duration
 	// Known is what an earlier session negotiated.
 	Known Negotiated
 	// Secrets are masked in all that the server says.
