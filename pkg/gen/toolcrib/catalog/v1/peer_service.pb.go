@@ -270,7 +270,10 @@ type InvokeToolRequest struct {
 	UserId string `protobuf:"bytes,6,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	// The digest was approved, so a list whose TTL has passed is refreshed first,
 	// and the call is refused while a change that was announced cannot be listed.
-	Reviewed      bool `protobuf:"varint,7,opt,name=reviewed,proto3" json:"reviewed,omitempty"`
+	Reviewed bool `protobuf:"varint,7,opt,name=reviewed,proto3" json:"reviewed,omitempty"`
+	// The caller's `_meta`, a JSON object. Only trace context and the keys in the
+	// server's forward_meta reach the server.
+	MetaJson      string `protobuf:"bytes,8,opt,name=meta_json,json=metaJson,proto3" json:"meta_json,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -352,6 +355,13 @@ func (x *InvokeToolRequest) GetReviewed() bool {
 		return x.Reviewed
 	}
 	return false
+}
+
+func (x *InvokeToolRequest) GetMetaJson() string {
+	if x != nil {
+		return x.MetaJson
+	}
+	return ""
 }
 
 type InvokeToolResponse struct {
@@ -1503,7 +1513,7 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x11ReadListsResponse\x129\n" +
 	"\x06server\x18\x01 \x01(\v2!.toolcrib.catalog.v1.ServerStatusR\x06server\x12!\n" +
 	"\flist_version\x18\x02 \x01(\tR\vlistVersion\x12/\n" +
-	"\x05tools\x18\x03 \x03(\v2\x19.toolcrib.catalog.v1.ToolR\x05tools\"\xd3\x01\n" +
+	"\x05tools\x18\x03 \x03(\v2\x19.toolcrib.catalog.v1.ToolR\x05tools\"\xf0\x01\n" +
 	"\x11InvokeToolRequest\x12\x1d\n" +
 	"\n" +
 	"server_uid\x18\x01 \x01(\tR\tserverUid\x12\x12\n" +
@@ -1512,7 +1522,8 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x0earguments_json\x18\x04 \x01(\tR\rargumentsJson\x12\x17\n" +
 	"\abot_uid\x18\x05 \x01(\tR\x06botUid\x12\x17\n" +
 	"\auser_id\x18\x06 \x01(\tR\x06userId\x12\x1a\n" +
-	"\breviewed\x18\a \x01(\bR\breviewed\"}\n" +
+	"\breviewed\x18\a \x01(\bR\breviewed\x12\x1b\n" +
+	"\tmeta_json\x18\b \x01(\tR\bmetaJson\"}\n" +
 	"\x12InvokeToolResponse\x12\x1f\n" +
 	"\vresult_json\x18\x01 \x01(\tR\n" +
 	"resultJson\x12%\n" +

@@ -251,6 +251,8 @@ const (
 	HealthState_HEALTH_STATE_DEGRADED HealthState = 2
 	// As degraded, because the server wants a credential.
 	HealthState_HEALTH_STATE_NEEDS_AUTH HealthState = 3
+	// The server is still starting, and is listed as soon as it is ready.
+	HealthState_HEALTH_STATE_STARTING HealthState = 4
 )
 
 // Enum value maps for HealthState.
@@ -260,12 +262,14 @@ var (
 		1: "HEALTH_STATE_HEALTHY",
 		2: "HEALTH_STATE_DEGRADED",
 		3: "HEALTH_STATE_NEEDS_AUTH",
+		4: "HEALTH_STATE_STARTING",
 	}
 	HealthState_value = map[string]int32{
 		"HEALTH_STATE_UNSPECIFIED": 0,
 		"HEALTH_STATE_HEALTHY":     1,
 		"HEALTH_STATE_DEGRADED":    2,
 		"HEALTH_STATE_NEEDS_AUTH":  3,
+		"HEALTH_STATE_STARTING":    4,
 	}
 )
 
@@ -439,6 +443,13 @@ type Server struct {
 	// Secrets that every user's calls carry under CREDENTIAL_MODE_PER_USER, such as
 	// the key of a gateway in front of the server.
 	EveryUserNames []string `protobuf:"bytes,24,rep,name=every_user_names,json=everyUserNames,proto3" json:"every_user_names,omitempty"`
+	// The keys of a call's `_meta` that are passed on to the server, each written
+	// exactly. Trace context is always passed on, and any other key is dropped.
+	// `progressToken` and the prefixes that MCP reserves cannot be listed.
+	ForwardMeta []string `protobuf:"bytes,25,rep,name=forward_meta,json=forwardMeta,proto3" json:"forward_meta,omitempty"`
+	// How long the server may take to start and finish its handshake. Unset, it is
+	// the catalog's default, which is 5 minutes for a stdio server.
+	StartTimeout *durationpb.Duration `protobuf:"bytes,26,opt,name=start_timeout,json=startTimeout,proto3" json:"start_timeout,omitempty"`
 	// Output only.
 	ToolCount int32 `protobuf:"varint,14,opt,name=tool_count,json=toolCount,proto3" json:"tool_count,omitempty"`
 	// Output only. The stored list is due for a refresh.
@@ -613,6 +624,20 @@ func (x *Server) GetPlainNames() []string {
 func (x *Server) GetEveryUserNames() []string {
 	if x != nil {
 		return x.EveryUserNames
+	}
+	return nil
+}
+
+func (x *Server) GetForwardMeta() []string {
+	if x != nil {
+		return x.ForwardMeta
+	}
+	return nil
+}
+
+func (x *Server) GetStartTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.StartTimeout
 	}
 	return nil
 }
@@ -1202,8 +1227,7 @@ var File_toolcrib_catalog_v1_server_proto protoreflect.FileDescriptor
 
 const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\n" +
-	" toolcrib/catalog/v1/server.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb9\n" +
-	"\n" +
+	" toolcrib/catalog/v1/server.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbe\v\n" +
 	"\x06Server\x12;\n" +
 	"\x02id\x18\x01 \x01(\tB+\xbaH(r&2$^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$R\x02id\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\tR\x03uid\x12+\n" +
@@ -1224,7 +1248,10 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\fsecret_names\x18\x16 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05\x10\x01(\x80\x02R\vsecretNames\x123\n" +
 	"\vplain_names\x18\x17 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05\x10\x01(\x80\x02R\n" +
 	"plainNames\x12<\n" +
-	"\x10every_user_names\x18\x18 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05\x10\x01(\x80\x02R\x0eeveryUserNames\x12\x1d\n" +
+	"\x10every_user_names\x18\x18 \x03(\tB\x12\xbaH\x0f\x92\x01\f\x10\x80\x02\"\ar\x05\x10\x01(\x80\x02R\x0eeveryUserNames\x124\n" +
+	"\fforward_meta\x18\x19 \x03(\tB\x11\xbaH\x0e\x92\x01\v\x10@\"\ar\x05\x10\x01(\x80\x02R\vforwardMeta\x12M\n" +
+	"\rstart_timeout\x18\x1a \x01(\v2\x19.google.protobuf.DurationB\r\xbaH\n" +
+	"\xaa\x01\a\"\x03\b\x90\x1c*\x00R\fstartTimeout\x12\x1d\n" +
 	"\n" +
 	"tool_count\x18\x0e \x01(\x05R\ttoolCount\x12\x14\n" +
 	"\x05stale\x18\x0f \x01(\bR\x05stale\x123\n" +
@@ -1305,12 +1332,13 @@ const file_toolcrib_catalog_v1_server_proto_rawDesc = "" +
 	"\x0eCredentialMode\x12\x1f\n" +
 	"\x1bCREDENTIAL_MODE_UNSPECIFIED\x10\x00\x12\x1a\n" +
 	"\x16CREDENTIAL_MODE_SHARED\x10\x01\x12\x1c\n" +
-	"\x18CREDENTIAL_MODE_PER_USER\x10\x02*}\n" +
+	"\x18CREDENTIAL_MODE_PER_USER\x10\x02*\x98\x01\n" +
 	"\vHealthState\x12\x1c\n" +
 	"\x18HEALTH_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14HEALTH_STATE_HEALTHY\x10\x01\x12\x19\n" +
 	"\x15HEALTH_STATE_DEGRADED\x10\x02\x12\x1b\n" +
-	"\x17HEALTH_STATE_NEEDS_AUTH\x10\x03*\xb3\x02\n" +
+	"\x17HEALTH_STATE_NEEDS_AUTH\x10\x03\x12\x19\n" +
+	"\x15HEALTH_STATE_STARTING\x10\x04*\xb3\x02\n" +
 	"\aFailure\x12\x17\n" +
 	"\x13FAILURE_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vFAILURE_TLS\x10\x01\x12\x0f\n" +
@@ -1370,26 +1398,27 @@ var file_toolcrib_catalog_v1_server_proto_depIdxs = []int32{
 	16, // 4: toolcrib.catalog.v1.Server.call_timeout:type_name -> google.protobuf.Duration
 	2,  // 5: toolcrib.catalog.v1.Server.session_scope:type_name -> toolcrib.catalog.v1.SessionScope
 	3,  // 6: toolcrib.catalog.v1.Server.credential_mode:type_name -> toolcrib.catalog.v1.CredentialMode
-	11, // 7: toolcrib.catalog.v1.Server.health:type_name -> toolcrib.catalog.v1.Health
-	17, // 8: toolcrib.catalog.v1.Server.create_time:type_name -> google.protobuf.Timestamp
-	17, // 9: toolcrib.catalog.v1.Server.update_time:type_name -> google.protobuf.Timestamp
-	1,  // 10: toolcrib.catalog.v1.HttpEndpoint.transport:type_name -> toolcrib.catalog.v1.Transport
-	14, // 11: toolcrib.catalog.v1.HttpEndpoint.headers:type_name -> toolcrib.catalog.v1.HttpEndpoint.HeadersEntry
-	9,  // 12: toolcrib.catalog.v1.HttpEndpoint.tls:type_name -> toolcrib.catalog.v1.Tls
-	1,  // 13: toolcrib.catalog.v1.HttpEndpoint.detected_transport:type_name -> toolcrib.catalog.v1.Transport
-	8,  // 14: toolcrib.catalog.v1.HttpEndpoint.oauth:type_name -> toolcrib.catalog.v1.OAuth
-	0,  // 15: toolcrib.catalog.v1.OAuth.grant_type:type_name -> toolcrib.catalog.v1.GrantType
-	15, // 16: toolcrib.catalog.v1.StdioEndpoint.env:type_name -> toolcrib.catalog.v1.StdioEndpoint.EnvEntry
-	4,  // 17: toolcrib.catalog.v1.Health.state:type_name -> toolcrib.catalog.v1.HealthState
-	5,  // 18: toolcrib.catalog.v1.Health.failure:type_name -> toolcrib.catalog.v1.Failure
-	17, // 19: toolcrib.catalog.v1.Health.last_attempt_time:type_name -> google.protobuf.Timestamp
-	17, // 20: toolcrib.catalog.v1.Health.last_success_time:type_name -> google.protobuf.Timestamp
-	11, // 21: toolcrib.catalog.v1.ServerStatus.health:type_name -> toolcrib.catalog.v1.Health
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	16, // 7: toolcrib.catalog.v1.Server.start_timeout:type_name -> google.protobuf.Duration
+	11, // 8: toolcrib.catalog.v1.Server.health:type_name -> toolcrib.catalog.v1.Health
+	17, // 9: toolcrib.catalog.v1.Server.create_time:type_name -> google.protobuf.Timestamp
+	17, // 10: toolcrib.catalog.v1.Server.update_time:type_name -> google.protobuf.Timestamp
+	1,  // 11: toolcrib.catalog.v1.HttpEndpoint.transport:type_name -> toolcrib.catalog.v1.Transport
+	14, // 12: toolcrib.catalog.v1.HttpEndpoint.headers:type_name -> toolcrib.catalog.v1.HttpEndpoint.HeadersEntry
+	9,  // 13: toolcrib.catalog.v1.HttpEndpoint.tls:type_name -> toolcrib.catalog.v1.Tls
+	1,  // 14: toolcrib.catalog.v1.HttpEndpoint.detected_transport:type_name -> toolcrib.catalog.v1.Transport
+	8,  // 15: toolcrib.catalog.v1.HttpEndpoint.oauth:type_name -> toolcrib.catalog.v1.OAuth
+	0,  // 16: toolcrib.catalog.v1.OAuth.grant_type:type_name -> toolcrib.catalog.v1.GrantType
+	15, // 17: toolcrib.catalog.v1.StdioEndpoint.env:type_name -> toolcrib.catalog.v1.StdioEndpoint.EnvEntry
+	4,  // 18: toolcrib.catalog.v1.Health.state:type_name -> toolcrib.catalog.v1.HealthState
+	5,  // 19: toolcrib.catalog.v1.Health.failure:type_name -> toolcrib.catalog.v1.Failure
+	17, // 20: toolcrib.catalog.v1.Health.last_attempt_time:type_name -> google.protobuf.Timestamp
+	17, // 21: toolcrib.catalog.v1.Health.last_success_time:type_name -> google.protobuf.Timestamp
+	11, // 22: toolcrib.catalog.v1.ServerStatus.health:type_name -> toolcrib.catalog.v1.Health
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_toolcrib_catalog_v1_server_proto_init() }
