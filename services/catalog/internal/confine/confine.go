@@ -61,12 +61,9 @@ func (r Rules) check(p Process) (secrets, error) {
 	return hidden, checkArguments(p, hidden)
 }
 
-// Command checks a process and returns it ready to start. The caller sets its
-// standard streams and SysProcAttr, and calls cleanUp once the process has ended
-// or has failed to start.
-//
-// A program that calls Command must call RunLauncher first thing in main.
-func (r Rules) Command(p Process) (cmd *exec.Cmd, cleanUp func(), err error) {
+// command checks a process and returns it ready to start. The caller calls cleanUp
+// once the process has ended or has failed to start.
+func (r Rules) command(p Process) (cmd *exec.Cmd, cleanUp func(), err error) {
 	hidden, err := r.check(p)
 	if err != nil {
 		return nil, nil, err

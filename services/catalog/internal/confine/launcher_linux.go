@@ -57,7 +57,7 @@ func confine(cmd *exec.Cmd, hidden secrets) (cleanUp func(), err error) {
 	return folders.remove, nil
 }
 
-// RunLauncher returns at once, unless Rules.Command started this process as a
+// RunLauncher returns at once, unless Rules.Start started this process as a
 // launcher. Then it never returns.
 func RunLauncher() {
 	if len(os.Args) < 3 || os.Args[0] != launcherName {

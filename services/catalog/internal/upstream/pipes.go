@@ -3,7 +3,6 @@ package upstream
 import (
 	"bytes"
 	"io"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -11,7 +10,6 @@ import (
 )
 
 const (
-	stderrTail = 4 << 10
 	// A burst of calls to a healthy process has to fit in its queue.
 	maxQueued      = 4096
 	maxQueuedBytes = 256 << 20
@@ -71,34 +69,6 @@ func (q *stdinQueue) Write(message []byte) (int, error) {
 func (q *stdinQueue) Close() error {
 	q.close()
 	return nil
-}
-
-// tail keeps the end of what is written to it.
-type tail struct {
-	mu   sync.Mutex
-	text []byte
-	cut  bool
-}
-
-func (t *tail) Write(p []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.text = append(t.text, p...)
-	if over := len(t.text) - 2*stderrTail; over > 0 {
-		t.text, t.cut = slices.Delete(t.text, 0, over), true
-	}
-	return len(p), nil
-}
-
-func (t *tail) redacted(secrets *secrets) string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	text := secrets.Replace(string(t.text))
-	if t.cut {
-		// The cut may have gone through a secret, which would then not be known.
-		text = text[min(len(text), stderrTail):]
-	}
-	return text
 }
 
 // skipNoise drops a line that is not a message. The transport would take a JSON

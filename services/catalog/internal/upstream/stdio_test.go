@@ -3,7 +3,6 @@
 package upstream
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -57,15 +56,6 @@ func TestACrashReportsItsStatusAndLogsARedactedTail(t *testing.T) {
 		eventually(t, "the log", func() bool { return tail.MatchString(logged.String()) })
 	}
 	assert.NotContains(t, logged.String(), "s3cret")
-}
-
-func TestATailHoldsNoPartOfASecret(t *testing.T) {
-	t.Parallel()
-	for _, kept := range []int{stderrTail, 2 * stderrTail} {
-		var stderr tail
-		_, _ = io.WriteString(&stderr, secret+strings.Repeat(".", kept-len("token>")))
-		assert.NotContains(t, stderr.redacted(newSecrets(Target{Secrets: []string{secret}}, Token{})), "token")
-	}
 }
 
 func TestTheProcessGroupIsKilled(t *testing.T) {

@@ -1,6 +1,6 @@
 //go:build unix && !linux
 
-package upstream
+package confine
 
 import "syscall"
 
