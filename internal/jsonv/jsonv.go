@@ -87,6 +87,11 @@ func (n *Nesting) Scan(data []byte) int {
 	return s.deepest
 }
 
+var (
+	errNotObject   = errors.New("not a JSON object")
+	errTextFollows = errors.New("text follows the JSON object")
+)
+
 // CheckObject returns an error unless data is one JSON object that every
 // parser reads the same way: no duplicate keys, and no invalid Unicode.
 func CheckObject(data []byte) error {
@@ -99,7 +104,7 @@ func CheckObject(data []byte) error {
 		return fmt.Errorf("%w at byte %d", syntax.Err, syntax.ByteOffset)
 	}
 	if errors.Is(err, io.EOF) || v.Kind() != '{' {
-		return errors.New("not a JSON object")
+		return errNotObject
 	}
-	return errors.New("text follows the JSON object")
+	return errTextFollows
 }

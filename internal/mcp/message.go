@@ -1,0 +1,197 @@
+// Package mcp holds what both directions of MCP need: JSON-RPC messages, the
+// framing of streams, revisions and their headers, and the translation between
+// revisions.
+//
+// It works on raw JSON, since toolcrib relays values that it must not alter. It
+// writes exactly what the protocol asks for, and reads whatever has one meaning.
+package mcp
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"math"
+	"strconv"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+)
+
+// The methods that toolcrib sends or serves.
+const (
+	MethodInitialize   = "initialize"
+	MethodDiscover     = "server/discover"
+	MethodPing         = "ping"
+	MethodListTools    = "tools/list"
+	MethodCallTool     = "tools/call"
+	MethodListen       = "subscriptions/listen"
+	MethodSetLogLevel  = "logging/setLevel"
+	MethodInitialized  = "notifications/initialized"
+	MethodCancelled    = "notifications/cancelled"
+	MethodProgress     = "notifications/progress"
+	MethodLog          = "notifications/message"
+	MethodToolsChanged = "notifications/tools/list_changed"
+	MethodSubscribed   = "notifications/subscriptions/acknowledged"
+)
+
+// The codes of JSON-RPC errors.
+const (
+	CodeParseError          = -32700
+	CodeInvalidRequest      = -32600
+	CodeMethodNotFound      = -32601
+	CodeInvalidParams       = -32602
+	CodeInternalError       = -32603
+	CodeHeaderMismatch      = -32020
+	CodeUnsupportedRevision = -32022
+)
+
+// Message is a JSON-RPC request, notification or response.
+type Message struct {
+	// ID is as it was written, and nil if there is none.
+	ID     jsonv.Value
+	Method string
+	Params jsonv.Value
+	Result jsonv.Value
+	Error  *Error
+
+	// versioned says that it has the member "jsonrpc".
+	versioned bool
+	// foreign says that it has a member that JSON-RPC does not define.
+	foreign bool
+}
+
+// Error is a JSON-RPC error object.
+type Error struct {
+	Code    int
+	Message string
+	// Data is nil if there is none.
+	Data jsonv.Value
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// IsRequest reports whether the message asks for a response.
+func (m Message) IsRequest() bool { return m.Method != "" && !jsonv.Absent(m.ID) }
+
+// IsResponse reports whether the message answers a request.
+func (m Message) IsResponse() bool { return m.Method == "" }
+
+// ErrNotMessage is Parse's error for an object that is JSON, but not JSON-RPC.
+var ErrNotMessage = errors.New("it has no method, result or error")
+
+// Parse reads one message, whose values are parts of data and not copies. Of a
+// member that appears twice, the last counts.
+func Parse(data []byte) (Message, error) {
+	var m Message
+	err := jsonv.Walk(bytes.TrimPrefix(data, byteOrderMark), func(name string, value jsonv.Value) bool {
+		switch name {
+		case "jsonrpc":
+			m.versioned = true
+		case "id":
+			m.ID = value
+		case "method":
+			m.Method, _ = jsonv.String(value)
+		case "params":
+			m.Params = value
+		case "result":
+			m.Result = value
+		case "error":
+			m.Error = parseError(value)
+		default:
+			m.foreign = true
+		}
+		return true
+	})
+	if err != nil {
+		return Message{}, err
+	}
+	if m.Method == "" && m.Result == nil && m.Error == nil {
+		return Message{}, ErrNotMessage
+	}
+	return m, nil
+}
+
+// parseError returns nil for the null that some servers put beside a result.
+func parseError(value jsonv.Value) *Error {
+	if text, ok := jsonv.String(value); ok && text != "" {
+		return &Error{Message: text}
+	}
+	if value.Kind() != '{' {
+		return nil
+	}
+	var e Error
+	for name, member := range jsonv.Members(value) {
+		switch {
+		case name == "code":
+			code, _ := Integer(member)
+			e.Code = int(code)
+		case name == "message":
+			e.Message, _ = jsonv.String(member)
+		case name == "data" && !jsonv.Absent(member):
+			e.Data = member
+		}
+	}
+	return &e
+}
+
+// Integer reads an id, a code or a token that was sent as a whole number. Other
+// languages echo 1 as 1.0 or as "1".
+func Integer(value jsonv.Value) (int64, bool) {
+	number, err := strconv.ParseFloat(string(bytes.Trim(value, `"`)), 64)
+	if err != nil || number != math.Trunc(number) || math.Abs(number) > 1<<53 {
+		return 0, false
+	}
+	return int64(number), true
+}
+
+// IsBatch reports whether data is an array of messages.
+func IsBatch(data []byte) bool {
+	array := jsonv.Value(bytes.TrimPrefix(data, byteOrderMark))
+	return array.Kind() == '[' && jsonv.Valid(array)
+}
+
+// Split yields each element of a batch. Anything else it yields as it is.
+func Split(data []byte) iter.Seq[jsonv.Value] {
+	if IsBatch(data) {
+		return jsonv.Elements(bytes.TrimPrefix(data, byteOrderMark))
+	}
+	return func(yield func(jsonv.Value) bool) { yield(data) }
+}
+
+// Encode returns the message as JSON, with its values as they are. A response
+// without an ID gets the id null.
+func (m Message) Encode() []byte {
+	out := make([]byte, 0, 96+len(m.Params)+len(m.Result))
+	out = append(out, `{"jsonrpc":"2.0"`...)
+	if m.ID == nil && m.IsResponse() {
+		m.ID = jsonv.Value("null")
+	}
+	out = appendMember(out, "id", m.ID)
+	switch {
+	case !m.IsResponse():
+		out = appendMember(out, "method", jsonv.Quote(m.Method))
+		out = appendMember(out, "params", m.Params)
+	case m.Error != nil:
+		out = appendMember(out, "error", m.Error.Encode())
+	default:
+		out = appendMember(out, "result", m.Result)
+	}
+	return append(out, '}')
+}
+
+// Encode returns the error as JSON.
+func (e *Error) Encode() jsonv.Value {
+	out := fmt.Appendf(nil, `{"code":%d,"message":%s`, e.Code, jsonv.Quote(e.Message))
+	return append(appendMember(out, "data", e.Data), '}')
+}
+
+// appendMember adds to an object that has a member already. It leaves out an empty value.
+func appendMember(out []byte, name string, value jsonv.Value) []byte {
+	if len(value) == 0 {
+		return out
+	}
+	out = append(out, `,"`...)
+	out = append(out, name...)
+	out = append(out, `":`...)
+	return append(out, value...)
+}
