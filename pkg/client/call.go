@@ -20,6 +20,9 @@ type Call struct {
 	Tool string
 	// Arguments is a JSON object, as a model wrote it.
 	Arguments string
+	// Meta is MCP's _meta, a JSON object. The server gets its trace context, and
+	// the keys that an admin has listed in the server's forward_meta.
+	Meta string
 	// RequestID makes a repeat of this call fail with [ErrDuplicateCall] if it
 	// may have run. The default is random; a model's tool-use id is a good one.
 	RequestID string
@@ -55,15 +58,27 @@ func (c *Client) Call(ctx context.Context, call Call) (*policyv1.CallToolRespons
 func (c *Client) send(ctx context.Context, call Call, option grpc.CallOption) (*policyv1.CallToolResponse, error) {
 	if call.Progress == nil {
 		return c.runtime.CallTool(ctx, &policyv1.CallToolRequest{
-			BotId: c.botID, UserId: c.userID, Tool: call.Tool, ArgumentsJson: call.Arguments,
-			RequestId: call.RequestID, ExpectedDigest: call.ExpectedDigest, MaxResultBytes: call.MaxResultBytes,
+			BotId:          c.botID,
+			UserId:         c.userID,
+			Tool:           call.Tool,
+			ArgumentsJson:  call.Arguments,
+			MetaJson:       call.Meta,
+			RequestId:      call.RequestID,
+			ExpectedDigest: call.ExpectedDigest,
+			MaxResultBytes: call.MaxResultBytes,
 		}, option)
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := c.runtime.StreamCall(ctx, &policyv1.StreamCallRequest{
-		BotId: c.botID, UserId: c.userID, Tool: call.Tool, ArgumentsJson: call.Arguments,
-		RequestId: call.RequestID, ExpectedDigest: call.ExpectedDigest, MaxResultBytes: call.MaxResultBytes,
+		BotId:          c.botID,
+		UserId:         c.userID,
+		Tool:           call.Tool,
+		ArgumentsJson:  call.Arguments,
+		MetaJson:       call.Meta,
+		RequestId:      call.RequestID,
+		ExpectedDigest: call.ExpectedDigest,
+		MaxResultBytes: call.MaxResultBytes,
 	}, option)
 	var result *policyv1.CallToolResponse
 	for err == nil {

@@ -94,8 +94,15 @@ func (s *runtimeService) CallTool(ctx context.Context, req *policyv1.CallToolReq
 
 func (s *runtimeService) StreamCall(req *policyv1.StreamCallRequest, stream policyv1.RuntimeService_StreamCallServer) error {
 	resp, err := s.Caller.Call(stream.Context(), &policyv1.CallToolRequest{
-		BotId: req.GetBotId(), UserId: req.GetUserId(), Tool: req.GetTool(), Arguments: req.GetArguments(), ArgumentsJson: req.GetArgumentsJson(),
-		RequestId: req.GetRequestId(), ExpectedDigest: req.GetExpectedDigest(), MaxResultBytes: req.GetMaxResultBytes(),
+		BotId:          req.GetBotId(),
+		UserId:         req.GetUserId(),
+		Tool:           req.GetTool(),
+		Arguments:      req.GetArguments(),
+		ArgumentsJson:  req.GetArgumentsJson(),
+		MetaJson:       req.GetMetaJson(),
+		RequestId:      req.GetRequestId(),
+		ExpectedDigest: req.GetExpectedDigest(),
+		MaxResultBytes: req.GetMaxResultBytes(),
 	}, func(notice *catalogv1.StreamToolResponse) {
 		if progress := notice.GetProgress(); progress != nil {
 			// A broken stream cancels the call.

@@ -39,6 +39,7 @@ type Options struct {
 const (
 	maxDecisions        = 3
 	maxAuditedArguments = 1 << 20
+	maxMetaBytes        = 64 << 10
 )
 
 var (
@@ -84,6 +85,9 @@ func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest, notify
 	}
 	defer release()
 	if a.arguments, err = c.arguments(req); err != nil {
+		return nil, c.refuse(ctx, a, err)
+	}
+	if err := c.checkMeta(req.GetMetaJson()); err != nil {
 		return nil, c.refuse(ctx, a, err)
 	}
 	for try := 1; ; try++ {
@@ -134,8 +138,14 @@ func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse
 	}
 
 	answer, err := c.Catalog.Invoke(ctx, &catalogv1.InvokeToolRequest{
-		ServerUid: a.decision.Server.GetUid(), Name: a.decision.Tool.GetName(), Digest: a.decision.Tool.GetDigest(),
-		ArgumentsJson: a.arguments, BotUid: a.decision.BotUID.String(), UserId: a.subject.User, Reviewed: a.decision.Reviewed,
+		ServerUid:     a.decision.Server.GetUid(),
+		Name:          a.decision.Tool.GetName(),
+		Digest:        a.decision.Tool.GetDigest(),
+		ArgumentsJson: a.arguments,
+		MetaJson:      a.req.GetMetaJson(),
+		BotUid:        a.decision.BotUID.String(),
+		UserId:        a.subject.User,
+		Reviewed:      a.decision.Reviewed,
 	}, a.notify)
 	finished := a.event(audit.CallFinished)
 	defer func() {

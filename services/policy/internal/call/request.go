@@ -67,6 +67,25 @@ func (o Options) CheckArguments(text string) error {
 	return nil
 }
 
+// checkMeta refuses a _meta that is past a limit, or in which the catalog and a
+// server could read different keys.
+func (o Options) checkMeta(text string) error {
+	if text == "" {
+		return nil
+	}
+	if len(text) > maxMetaBytes {
+		return apierr.TooLarge.Errorf("the call's _meta is %d bytes, and the limit is %d", len(text), maxMetaBytes)
+	}
+	data := []byte(text)
+	if jsonv.Depth(data) > o.MaxJSONDepth {
+		return apierr.TooLarge.Errorf("the call's _meta nests deeper than %d (--max-json-depth)", o.MaxJSONDepth)
+	}
+	if err := jsonv.CheckObject(data); err != nil {
+		return apierr.InvalidArgument.Errorf("meta_json: %v", err)
+	}
+	return nil
+}
+
 func exact(v *structpb.Value) bool {
 	for _, field := range v.GetStructValue().GetFields() {
 		if !exact(field) {

@@ -102,7 +102,7 @@ func (x *exchange) handle(ctx context.Context, method string, req mcp.Request, n
 func (x *exchange) guidance(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	text, _ := x.Shelf.Guidance(ctx)
+	text, _, _ := x.Shelf.Guidance(ctx)
 	return text
 }
 

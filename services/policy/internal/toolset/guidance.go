@@ -17,13 +17,14 @@ const (
 	maxTroubled = 400
 )
 
-// Guidance returns that of the bot whose token ctx carries.
-func (s *Shelf) Guidance(ctx context.Context) (string, error) {
+// Guidance returns that of the bot whose token ctx carries, with the etag of the
+// tools that it describes.
+func (s *Shelf) Guidance(ctx context.Context) (text, etag string, err error) {
 	offers, err := s.offers(ctx, "", "", nil)
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
-	return guidance(offers), nil
+	return guidance(offers), offers.Etag(), nil
 }
 
 // guidance says what a bot holds, for its system prompt. A server's own words,

@@ -369,8 +369,12 @@ type CallToolRequest struct {
 	// allow for twice this. A longer result is truncated. Unset, a result that does
 	// not fit a 4 MiB response is RESULT_TOO_LARGE.
 	MaxResultBytes int32 `protobuf:"varint,8,opt,name=max_result_bytes,json=maxResultBytes,proto3" json:"max_result_bytes,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// MCP's `_meta` for the call: a JSON object of at most 64 KiB, as strict as
+	// arguments_json. Trace context reaches the server, and so do the keys in its
+	// forward_meta. No condition sees it.
+	MetaJson      string `protobuf:"bytes,9,opt,name=meta_json,json=metaJson,proto3" json:"meta_json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CallToolRequest) Reset() {
@@ -457,6 +461,13 @@ func (x *CallToolRequest) GetMaxResultBytes() int32 {
 		return x.MaxResultBytes
 	}
 	return 0
+}
+
+func (x *CallToolRequest) GetMetaJson() string {
+	if x != nil {
+		return x.MetaJson
+	}
+	return ""
 }
 
 type CallToolResponse struct {
@@ -572,6 +583,7 @@ type StreamCallRequest struct {
 	RequestId      string                 `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	ExpectedDigest string                 `protobuf:"bytes,7,opt,name=expected_digest,json=expectedDigest,proto3" json:"expected_digest,omitempty"`
 	MaxResultBytes int32                  `protobuf:"varint,8,opt,name=max_result_bytes,json=maxResultBytes,proto3" json:"max_result_bytes,omitempty"`
+	MetaJson       string                 `protobuf:"bytes,9,opt,name=meta_json,json=metaJson,proto3" json:"meta_json,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -660,6 +672,13 @@ func (x *StreamCallRequest) GetMaxResultBytes() int32 {
 		return x.MaxResultBytes
 	}
 	return 0
+}
+
+func (x *StreamCallRequest) GetMetaJson() string {
+	if x != nil {
+		return x.MetaJson
+	}
+	return ""
 }
 
 type StreamCallResponse struct {
@@ -1148,7 +1167,7 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\rCheckResponse\x12\x18\n" +
 	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"\x85\x03\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"\xa2\x03\n" +
 	"\x0fCallToolRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12!\n" +
 	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\x12\x1f\n" +
@@ -1158,7 +1177,8 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\trequestId\x121\n" +
 	"\x0fexpected_digest\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x0eexpectedDigest\x121\n" +
-	"\x10max_result_bytes\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x0emaxResultBytes: \xbaH\x1d\"\x1b\n" +
+	"\x10max_result_bytes\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x0emaxResultBytes\x12\x1b\n" +
+	"\tmeta_json\x18\t \x01(\tR\bmetaJson: \xbaH\x1d\"\x1b\n" +
 	"\targuments\n" +
 	"\x0earguments_json\"\xe1\x01\n" +
 	"\x10CallToolResponse\x12\x1f\n" +
@@ -1170,7 +1190,7 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\acall_id\x18\x05 \x01(\tR\x06callId\x12%\n" +
 	"\x0esecrets_masked\x18\x06 \x01(\bR\rsecretsMasked\x12\x1f\n" +
 	"\vnew_session\x18\a \x01(\bR\n" +
-	"newSession\"\x87\x03\n" +
+	"newSession\"\xa4\x03\n" +
 	"\x11StreamCallRequest\x12\x1f\n" +
 	"\x06bot_id\x18\x01 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x05botId\x12!\n" +
 	"\auser_id\x18\x02 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x06userId\x12\x1f\n" +
@@ -1180,7 +1200,8 @@ const file_toolcrib_policy_v1_runtime_service_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x06 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\trequestId\x121\n" +
 	"\x0fexpected_digest\x18\a \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\x0eexpectedDigest\x121\n" +
-	"\x10max_result_bytes\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x0emaxResultBytes: \xbaH\x1d\"\x1b\n" +
+	"\x10max_result_bytes\x18\b \x01(\x05B\a\xbaH\x04\x1a\x02(\x00R\x0emaxResultBytes\x12\x1b\n" +
+	"\tmeta_json\x18\t \x01(\tR\bmetaJson: \xbaH\x1d\"\x1b\n" +
 	"\targuments\n" +
 	"\x0earguments_json\"\x9a\x01\n" +
 	"\x12StreamCallResponse\x12;\n" +
