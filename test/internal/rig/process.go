@@ -37,6 +37,8 @@ type Process struct {
 	log     lockedBuffer
 	// logStart is where the current run's log begins.
 	logStart int
+	// attributes are those of the next run.
+	attributes *syscall.SysProcAttr
 }
 
 var crash = regexp.MustCompile(`DATA RACE|panic: |fatal error: `)
@@ -44,6 +46,7 @@ var crash = regexp.MustCompile(`DATA RACE|panic: |fatal error: `)
 // NewProcess returns a replica that has yet to start, and stops when the test ends.
 func NewProcess(t testing.TB, service string, flags, env []string) *Process {
 	p := &Process{Address: FreeAddress(t), Flags: flags, Env: env, t: t, service: service}
+	p.attributes = diesWithUs()
 	t.Cleanup(func() {
 		p.Stop()
 		log := p.Log()
@@ -93,7 +96,8 @@ func (p *Process) Launch() {
 	// Little else is inherited, so that the machine's proxy and CA settings
 	// cannot decide a test.
 	p.cmd.Env = slices.Concat([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME"), "GORACE=atexit_sleep_ms=0"}, p.Env)
-	p.cmd.Stderr, p.cmd.SysProcAttr = &p.log, diesWithUs()
+	p.cmd.Stderr = &p.log
+	p.cmd.SysProcAttr = p.attributes
 	require.NoError(p.t, p.cmd.Start())
 	cmd, exited := p.cmd, make(chan struct{})
 	p.exited = exited

@@ -8,8 +8,12 @@ import (
 	"time"
 )
 
-// exitGrace is how long a process gets to go, after EOF and after SIGTERM.
-const exitGrace = time.Second
+const (
+	// exitGrace is how long a process gets to go, after EOF and after SIGTERM.
+	exitGrace = time.Second
+	// killGrace is how long a supervisor gets to kill what is left.
+	killGrace = 5 * time.Second
+)
 
 // Child is a running stdio server and everything that it starts.
 type Child struct {
@@ -18,10 +22,21 @@ type Child struct {
 	Stdin  *os.File
 	Stdout *os.File
 
-	cmd      *exec.Cmd
+	tree     *tree
 	stderr   tail
-	exited   chan struct{}
 	stopOnce sync.Once
+	// ending says how the process ended. It is set before ended is closed.
+	ending string
+	ended  chan struct{}
+	// gone is closed when its descendants have ended too.
+	gone chan struct{}
+}
+
+// RunLauncher returns at once, unless Rules.Start started this process to supervise
+// or to confine a server. Then it never returns.
+func RunLauncher() {
+	runSupervisor()
+	runLauncher()
 }
 
 // Start checks a process and starts it. The caller must call Stop, even after the
@@ -33,23 +48,24 @@ func (r Rules) Start(p Process) (*Child, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Child{cmd: cmd, exited: make(chan struct{})}
-	if err := c.start(); err != nil {
+	c := &Child{ended: make(chan struct{}), gone: make(chan struct{})}
+	if err := c.start(cmd); err != nil {
 		c.closePipes()
 		cleanUp()
 		return nil, err
 	}
 	go func() {
-		_ = cmd.Wait() // ProcessState has the outcome.
-		killGroup(cmd.Process)
+		c.ending = c.tree.awaitServer()
+		close(c.ended)
+		c.tree.awaitRest()
 		cleanUp()
-		close(c.exited)
+		close(c.gone)
 	}()
 	return c, nil
 }
 
 // start does without StdoutPipe, which Wait closes with output still unread.
-func (c *Child) start() error {
+func (c *Child) start(cmd *exec.Cmd) error {
 	childIn, stdin, err := os.Pipe()
 	if err != nil {
 		return fmt.Errorf("making a pipe for its input: %w", err)
@@ -64,21 +80,23 @@ func (c *Child) start() error {
 	defer childOut.Close()
 	c.Stdout = stdout
 
-	c.cmd.Stdin = childIn
-	c.cmd.Stdout = childOut
-	c.cmd.Stderr = &c.stderr
-	c.cmd.WaitDelay = exitGrace / 4
-	c.cmd.SysProcAttr = ownGroup()
-	return c.cmd.Start()
+	cmd.Stdin = childIn
+	cmd.Stdout = childOut
+	cmd.Stderr = &c.stderr
+	cmd.WaitDelay = exitGrace / 4
+	c.tree, err = startTree(cmd)
+	return err
 }
 
 // Fate says how the process ended, as in "ended with exit status 3". Call it once
 // Stdout has ended. It waits a moment, and returns "" if the process still runs.
 func (c *Child) Fate() string {
-	if !c.waitExit() {
+	if !closesWithin(c.ended, exitGrace) {
 		return ""
 	}
-	return "ended with " + c.cmd.ProcessState.String()
+	// Only then is its stderr whole.
+	closesWithin(c.gone, killGrace)
+	return "ended with " + c.ending
 }
 
 // Stderr returns the last few KiB of the process's stderr, after mask has taken the
@@ -94,23 +112,22 @@ func (c *Child) Stop() {
 	c.stopOnce.Do(func() {
 		defer c.closePipes()
 		_ = c.Stdin.Close()
-		if c.waitExit() {
+		if closesWithin(c.gone, exitGrace) {
 			return
 		}
-		terminateGroup(c.cmd.Process)
-		if c.waitExit() {
+		c.tree.terminate()
+		if closesWithin(c.gone, exitGrace) {
 			return
 		}
-		killGroup(c.cmd.Process)
-		<-c.exited
+		c.tree.kill(c.gone)
 	})
 }
 
-func (c *Child) waitExit() bool {
+func closesWithin(done <-chan struct{}, limit time.Duration) bool {
 	select {
-	case <-c.exited:
+	case <-done:
 		return true
-	case <-time.After(exitGrace):
+	case <-time.After(limit):
 		return false
 	}
 }

@@ -5,6 +5,9 @@
 // environment would load code, or if an argument names a secret or a folder that
 // holds one. On Linux the kernel also keeps the process from those secrets,
 // whatever it is later asked to open.
+//
+// Except on Windows, each process has a supervisor, which ends it and what it
+// started even if the catalog is killed.
 package confine
 
 import (

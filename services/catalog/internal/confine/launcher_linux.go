@@ -19,6 +19,8 @@ const (
 	// envPrefix wraps the command's variables, so that none acts on the launcher
 	// while it is still unconfined.
 	envPrefix = "TOOLCRIB_LAUNCH_"
+	// ownExecutable holds even after an upgrade has replaced the catalog's file.
+	ownExecutable = "/proc/self/exe"
 	// exitCannotRun is the status that a shell gives for the same failure.
 	exitCannotRun = 126
 )
@@ -47,8 +49,7 @@ func confine(cmd *exec.Cmd, hidden secrets) (cleanUp func(), err error) {
 		return nil, fmt.Errorf("writing the launcher's plan: %w", err)
 	}
 
-	// This name holds even after an upgrade has replaced the catalog's file.
-	cmd.Path = "/proc/self/exe"
+	cmd.Path = ownExecutable
 	cmd.Args = append([]string{launcherName, string(encoded)}, cmd.Args...)
 	cmd.Env = nil
 	for _, entry := range folders.env {
@@ -57,9 +58,9 @@ func confine(cmd *exec.Cmd, hidden secrets) (cleanUp func(), err error) {
 	return folders.remove, nil
 }
 
-// RunLauncher returns at once, unless Rules.Start started this process as a
+// runLauncher returns at once, unless Rules.Start started this process as a
 // launcher. Then it never returns.
-func RunLauncher() {
+func runLauncher() {
 	if len(os.Args) < 3 || os.Args[0] != launcherName {
 		return
 	}
@@ -84,7 +85,7 @@ func launch(encodedPlan string, argv []string) error {
 	// Each step below acts on one thread, which is the one that exec keeps.
 	runtime.LockOSThread()
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
-		return fmt.Errorf("asking to end with the catalog: %w", err)
+		return fmt.Errorf("asking to end with its supervisor: %w", err)
 	}
 	if err := restrict(p.Secrets); err != nil {
 		return err

@@ -4,7 +4,7 @@ package confine
 
 import "os/exec"
 
-// RunLauncher does nothing, since only Linux confines processes.
-func RunLauncher() {}
+// runLauncher does nothing, since only Linux confines processes.
+func runLauncher() {}
 
 func confine(*exec.Cmd, secrets) (cleanUp func(), err error) { return func() {}, nil }

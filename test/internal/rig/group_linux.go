@@ -1,0 +1,23 @@
+package rig
+
+import (
+	"syscall"
+
+	"github.com/stretchr/testify/require"
+)
+
+// LeadGroup restarts the process in a process group of its own, as a shell starts a job.
+func (p *Process) LeadGroup() {
+	p.t.Helper()
+	p.Stop()
+	p.attributes.Setpgid = true
+	p.Start()
+}
+
+// KillGroup is kill -9 of the group that LeadGroup made.
+func (p *Process) KillGroup() {
+	p.t.Helper()
+	require.True(p.t, p.attributes.Setpgid, "the process leads no group")
+	require.NoError(p.t, syscall.Kill(-p.PID(), syscall.SIGKILL))
+	p.Wait()
+}
