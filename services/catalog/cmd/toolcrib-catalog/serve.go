@@ -84,7 +84,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer vault.Close()
 	pages.Handler = callback.Handler(vault, c.OAuth.Pages)
 	var refresher *refresh.Refresher
-	pool := upstream.NewPool(c.Upstream, network, func(uid uuid.UUID) { refresher.Mark(uid, 0) })
+	pool := upstream.NewPool(c.Upstream, network, func(uid uuid.UUID) { refresher.ListChanged(uid) })
 	defer pool.Close()
 	refresher = refresh.New(c.Refresh, c.Upstream.MaxJSONDepth, db, vault, pool)
 	defer refresher.Close()

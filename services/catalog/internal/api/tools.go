@@ -113,10 +113,26 @@ func (p Parts) listStates(ctx context.Context, uids []uuid.UUID) ([]store.Server
 	servers := make([]store.Server, len(rows))
 	for i, r := range rows {
 		servers[i] = store.Server{
-			UID: r.UID, ID: r.ID, Disabled: r.Disabled, ListVersion: r.ListVersion, Outdated: r.Outdated, Expired: r.Expired,
-			BackingOff: r.BackingOff, RetryAt: r.RetryAt, Attempts: r.Attempts, Marks: r.Marks, Failure: r.Failure,
-			FailureMessage: r.FailureMessage, Warnings: r.Warnings, LastAttemptAt: r.LastAttemptAt, LastSuccessAt: r.LastSuccessAt,
-			CallFailure: r.CallFailure, CallFailureMessage: r.CallFailureMessage,
+			UID:                r.UID,
+			ID:                 r.ID,
+			Disabled:           r.Disabled,
+			ListVersion:        r.ListVersion,
+			Outdated:           r.Outdated,
+			Expired:            r.Expired,
+			BackingOff:         r.BackingOff,
+			RetryAt:            r.RetryAt,
+			Attempts:           r.Attempts,
+			Marks:              r.Marks,
+			Failure:            r.Failure,
+			FailureMessage:     r.FailureMessage,
+			Warnings:           r.Warnings,
+			LastAttemptAt:      r.LastAttemptAt,
+			LastSuccessAt:      r.LastSuccessAt,
+			CallFailure:        r.CallFailure,
+			CallFailureMessage: r.CallFailureMessage,
+			Starting:           r.Starting,
+			FirstStart:         r.FirstStart,
+			Echoing:            r.Echoing,
 		}
 	}
 	return servers, err

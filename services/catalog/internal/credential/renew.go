@@ -143,7 +143,7 @@ func (v *Vault) recordFailure(ctx context.Context, row *store.Credential, cause 
 		}
 		if row.UserID == "" {
 			// So that the server's health says so.
-			if err := q.Mark(ctx, 0, s.UID); err != nil {
+			if err := q.Mark(ctx, s.UID); err != nil {
 				return err
 			}
 		}

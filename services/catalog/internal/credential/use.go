@@ -26,6 +26,8 @@ type Access struct {
 	ID       string
 	Endpoint []byte
 	Known    upstream.Negotiated
+	// StartTimeout is the server's own, or nil.
+	StartTimeout *time.Duration
 	// PerUser asks for the credential of User, in place of the server's own.
 	PerUser bool
 	User    string
@@ -183,6 +185,9 @@ func (v *Vault) target(a Access, credential secret) (upstream.Target, error) {
 	}
 	target.ID = a.ID
 	target.Known = a.Known
+	if a.StartTimeout != nil {
+		target.StartTimeout = *a.StartTimeout
+	}
 	e.AddCredential(&target, credential.Headers, credential.Env)
 	return target, nil
 }

@@ -2,7 +2,10 @@ package invoke
 
 import (
 	"context"
+	"fmt"
+	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -11,9 +14,12 @@ import (
 	"github.com/toolcrib/toolcrib/internal/wire"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/listing"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/refresh"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
+
+const compareTimeout = 5 * time.Second
 
 func definitionChanged(ref toolref.Ref) error {
 	return apierr.DigestMismatch.Errorf("the definition of %q has changed; list the tools again", ref)
@@ -26,28 +32,48 @@ func (i *Invoker) current(ctx context.Context, t tool, reviewed bool) (*store.Ca
 	if err != nil || facts == nil || facts.Disabled {
 		return facts, err
 	}
-	if due := facts.Outdated && !facts.BackingOff || reviewed && (facts.Outdated || facts.Expired); !due {
+	due := facts.Outdated && !facts.BackingOff
+	if reviewed {
+		due = facts.Outdated || facts.Expired || facts.Deferred
+	}
+	if !due {
 		return facts, nil
+	}
+	if reviewed && facts.Deferred {
+		if err := i.store.MarkDeferred(ctx, t.server); err != nil {
+			return nil, fmt.Errorf("marking the list of server %q stale: %w", facts.ID, err)
+		}
 	}
 	servers, err := i.store.ServersByUID(ctx, []uuid.UUID{t.server})
 	if err != nil {
 		return nil, err
 	}
-	listed, _ := i.refresher.Freshen(ctx, servers, wire.DefaultMaxWait)
-	if facts, err = i.facts.Do(ctx, t); reviewed && facts != nil && facts.Outdated && !listed[t.server] {
-		reason, cure := apierr.UpstreamUnavailable, "try again"
-		if facts.Failure == catalogv1.Failure_FAILURE_AUTH.String() {
-			reason, cure = apierr.NeedsAuthorization, "an admin must give it a credential of its own"
-		}
-		return nil, reason.Errorf("the tool did not run: server %q is under review, and its tools may have changed but cannot be listed; %s", facts.ID, cure)
+	listed, started := i.refresher.Freshen(ctx, servers, wire.DefaultMaxWait)
+	facts, err = i.facts.Do(ctx, t)
+	if err != nil || facts == nil || !reviewed || listed[t.server] {
+		return facts, err
 	}
-	return facts, err
+	if facts.Outdated || (facts.Deferred && started) {
+		return nil, cannotList(facts)
+	}
+	return facts, nil
+}
+
+func cannotList(facts *store.CallFactsRow) error {
+	const cause = "the tool did not run: server %q is under review, and its tools may have changed but cannot be listed; "
+	if facts.Failure == catalogv1.Failure_FAILURE_AUTH.String() {
+		return apierr.NeedsAuthorization.Errorf(cause+"an admin must give it a credential of its own", facts.ID)
+	}
+	return apierr.UpstreamUnavailable.Errorf(cause+"try again", facts.ID)
 }
 
 // review holds a session to the stored definition of a tool.
-func (i *Invoker) review(facts *store.CallFactsRow, t tool) *upstream.Review {
+func (i *Invoker) review(ctx context.Context, facts *store.CallFactsRow, t tool) *upstream.Review {
 	compare := func(listed upstream.Listing) upstream.Agreement {
 		list, err := i.refresher.Parse(facts.ID, listed)
+		if err == nil && list.Version != facts.ListVersion {
+			list = i.keepStored(ctx, t.server, list)
+		}
 		asApproved := func(entry listing.Tool) bool { return entry.Name == t.name && entry.Digest == facts.Digest }
 		switch {
 		case err != nil || !slices.ContainsFunc(list.Tools, asApproved):
@@ -59,6 +85,20 @@ func (i *Invoker) review(facts *store.CallFactsRow, t tool) *upstream.Review {
 		}
 	}
 	return &upstream.Review{Digest: facts.Digest, Compare: compare}
+}
+
+// keepStored is refresh.KeepStored. If the stored tools cannot be read, the list stays
+// as it is, which can only refuse a call.
+func (i *Invoker) keepStored(ctx context.Context, server uuid.UUID, list listing.List) listing.List {
+	// A caller that leaves must not make a good session look like a changed one.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), compareTimeout)
+	defer cancel()
+	kept, err := refresh.KeepStored(ctx, i.store.Queries, server, list)
+	if err != nil {
+		slog.WarnContext(ctx, "cannot compare a session's tools with the stored ones", "error", err)
+		return list
+	}
+	return kept
 }
 
 // refuseUnapproved refuses a call whose session defines the tool in another way.

@@ -36,7 +36,7 @@ type health struct {
 func (h *health) failed(ctx context.Context, uid uuid.UUID, facts *store.CallFactsRow, f *upstream.Failure) {
 	callerLeft := ctx.Err() != nil
 	usersOwn := facts.PerUser && f.Kind == catalogv1.Failure_FAILURE_AUTH
-	if callerLeft || usersOwn || f.Kind == catalogv1.Failure_FAILURE_TOO_LARGE {
+	if callerLeft || usersOwn || f.Starting || f.Kind == catalogv1.Failure_FAILURE_TOO_LARGE {
 		return
 	}
 	h.mu.Lock()

@@ -84,13 +84,18 @@ func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, 
 	}
 
 	call := newCall(req, facts, notify)
+	call.Meta, err = forwardedMeta(req.GetMetaJson(), facts.ForwardMeta)
+	if err != nil {
+		return nil, err
+	}
 	if req.GetReviewed() {
-		call.Review = i.review(facts, t)
+		call.Review = i.review(ctx, facts, t)
 	}
 	var answer upstream.Answer
 	// Getting a credential can fail before the server is reached at all.
 	delivery := upstream.NotSent
 	err = i.vault.Use(ctx, access(uid, req, facts), func(server upstream.Server) (err error) {
+		defer i.refresher.Calling(uid)()
 		answer, err = i.pool.Call(ctx, server, call)
 		delivery = upstream.DeliveryOf(err)
 		return err
@@ -100,6 +105,9 @@ func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, 
 	case failed && failure.Unapproved:
 		return nil, i.refuseUnapproved(ctx, t, ref, facts.Digest)
 	case failed:
+		if failure.ListOutdated {
+			i.refresher.MarkStale(uid)
+		}
 		i.health.failed(ctx, uid, facts, failure)
 		return nil, callError(ref, failure, delivery)
 	case err != nil:
@@ -115,13 +123,14 @@ func (i *Invoker) Invoke(ctx context.Context, req *catalogv1.InvokeToolRequest, 
 
 func access(uid uuid.UUID, req *catalogv1.InvokeToolRequest, facts *store.CallFactsRow) credential.Access {
 	a := credential.Access{
-		Key:      upstream.Key{UID: uid, Version: facts.SettingsVersion},
-		ID:       facts.ID,
-		Endpoint: facts.Endpoint,
-		Known:    upstream.Negotiated{Revision: facts.ProtocolVersion, LegacySSE: facts.LegacySSE},
-		PerUser:  facts.PerUser,
-		User:     req.GetUserId(),
-		Bare:     !facts.Credentialed,
+		Key:          upstream.Key{UID: uid, Version: facts.SettingsVersion},
+		ID:           facts.ID,
+		Endpoint:     facts.Endpoint,
+		Known:        upstream.Negotiated{Revision: facts.ProtocolVersion, LegacySSE: facts.LegacySSE},
+		StartTimeout: facts.StartTimeout,
+		PerUser:      facts.PerUser,
+		User:         req.GetUserId(),
+		Bare:         !facts.Credentialed,
 	}
 	if !facts.SharedSession {
 		a.Owner = req.GetBotUid() + "/" + req.GetUserId()

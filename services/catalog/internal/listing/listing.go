@@ -89,12 +89,16 @@ func Parse(serverID string, entries []jsonv.Value, rules Rules) (List, error) {
 	}
 
 	slices.SortFunc(list.Tools, func(a, b Tool) int { return strings.Compare(a.Name, b.Name) })
+	list.Version = version(list.Tools)
+	return list, nil
+}
+
+func version(tools []Tool) string {
 	sum := sha256.New()
-	for _, tool := range list.Tools {
+	for _, tool := range tools {
 		sum.Write([]byte(tool.Digest + tool.Effect.String()))
 	}
-	list.Version = hex.EncodeToString(sum.Sum(nil)[:16])
-	return list, nil
+	return hex.EncodeToString(sum.Sum(nil)[:16])
 }
 
 func warning(index int, name string, err error) string {

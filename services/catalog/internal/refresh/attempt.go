@@ -21,6 +21,9 @@ import (
 
 var errLeaseLost = errors.New("the lease was lost, or the server changed")
 
+const privateList = `the server gives its list the cacheScope "private", so it may differ by user; ` +
+	"every user is offered the tools that the server listed for the catalog"
+
 // lease is one attempt's right to write a server's tools and health. Changing
 // the server's settings takes it away.
 type lease struct {
@@ -95,8 +98,11 @@ func (r *Refresher) renew(ctx context.Context, l lease, lost func()) {
 
 func (r *Refresher) list(ctx context.Context, s store.Server) outcome {
 	access := credential.Access{
-		Key: upstream.Key{UID: s.UID, Version: s.SettingsVersion}, ID: s.ID, Endpoint: s.Endpoint,
-		Known: upstream.Negotiated{Revision: s.ProtocolVersion, LegacySSE: s.LegacySSE},
+		Key:          upstream.Key{UID: s.UID, Version: s.SettingsVersion},
+		ID:           s.ID,
+		Endpoint:     s.Endpoint,
+		Known:        upstream.Negotiated{Revision: s.ProtocolVersion, LegacySSE: s.LegacySSE},
+		StartTimeout: s.StartTimeout,
 	}
 	var listed upstream.Listing
 	err := r.vault.Use(ctx, access, func(server upstream.Server) (err error) {
@@ -109,6 +115,9 @@ func (r *Refresher) list(ctx context.Context, s store.Server) outcome {
 	list, err := r.Parse(s.ID, listed)
 	if err != nil {
 		return outcome{failure: &upstream.Failure{Kind: catalogv1.Failure_FAILURE_BAD_LISTING, Message: err.Error()}}
+	}
+	if listed.Private {
+		list.Warnings = append(list.Warnings, privateList)
 	}
 	return outcome{list: list, negotiated: listed.Negotiated, ttlHint: listed.TTL}
 }

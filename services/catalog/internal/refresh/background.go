@@ -2,20 +2,13 @@ package refresh
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/loop"
 )
 
-const (
-	tick = 250 * time.Millisecond
-
-	markTimeout = 5 * time.Second
-)
+const tick = 250 * time.Millisecond
 
 // Run refreshes lists ahead of expiry and retries failures, until ctx ends. It
 // leaves half of the slots to reads. Unresponsive servers queue apart, since each
@@ -46,34 +39,4 @@ func (r *Refresher) serveDue(ctx context.Context, unresponsive bool, atOnce int)
 		}
 		return err
 	})
-}
-
-// Mark makes a server's list stale, and has the background list it after delay.
-// The news comes only once, so if the database is away it keeps trying.
-func (r *Refresher) Mark(uid uuid.UUID, delay time.Duration) {
-	mark := func() error {
-		ctx, cancel := context.WithTimeout(r.life, markTimeout)
-		defer cancel()
-		return r.store.Mark(ctx, delay, uid)
-	}
-	err := mark()
-	if err == nil || r.life.Err() != nil {
-		return
-	}
-	if _, trying := r.unmarked.LoadOrStore(uid, true); trying {
-		return
-	}
-	slog.Warn("cannot mark a tool list stale; will keep trying", "uid", uid, "error", err)
-	go func() {
-		for loop.Sleep(r.life, time.Second) == nil {
-			// News that comes after this try has begun needs a try of its own.
-			r.unmarked.Delete(uid)
-			if mark() == nil {
-				return
-			}
-			if _, trying := r.unmarked.LoadOrStore(uid, true); trying {
-				return
-			}
-		}
-	}()
 }

@@ -19,6 +19,8 @@ import (
 const (
 	commitTimeout = time.Minute
 	minRetryDelay = time.Second
+	// maxRetryAfter keeps one mistaken header from freezing a list.
+	maxRetryAfter = 5 * time.Minute
 )
 
 // commit stores an outcome in one transaction, if the lease is still held.
@@ -41,6 +43,9 @@ func (r *Refresher) commit(l lease, found outcome) error {
 			actor = store.Actor{Principal: s.RequestedBy, TokenID: s.RequestedTokenID}
 		}
 		failure := found.failure
+		if failure != nil && failure.Starting {
+			return q.RecordStarting(ctx, failure.Message, s.UID)
+		}
 		empty := failure == nil && len(found.list.Tools) == 0
 		if empty && s.ToolCount > 0 && !explicit {
 			// Servers that are starting up or half logged in list nothing.
@@ -52,6 +57,13 @@ func (r *Refresher) commit(l lease, found outcome) error {
 		}
 		if s.CallFailure != "" && (explicit || explainsCallFailure(s)) {
 			if err := q.ClearCallFailure(ctx, s.UID); err != nil {
+				return err
+			}
+		}
+
+		if found.list.Version != s.ListVersion {
+			found.list, err = KeepStored(ctx, q, s.UID, found.list)
+			if err != nil {
 				return err
 			}
 		}
@@ -81,35 +93,61 @@ func (r *Refresher) recordFailure(ctx context.Context, q *store.Queries, s store
 	}
 	refreshes.WithLabelValues(label(f.Kind.String())).Inc()
 	delay := min(minRetryDelay<<min(s.FailureStreak, 20), r.opts.MaxRetryDelay)
-	return q.RecordFailure(ctx, store.RecordFailureParams{
+	params := store.RecordFailureParams{
 		UID:         s.UID,
 		Failure:     f.Kind.String(),
 		Message:     f.Message,
 		ListedEmpty: empty,
 		RetryIn:     jitter(delay),
-	})
+	}
+	if f.RetryAfter > 0 {
+		params.RetryAfter = new(min(f.RetryAfter, maxRetryAfter))
+		params.RetryIn = max(params.RetryIn, *params.RetryAfter)
+	}
+	return q.RecordFailure(ctx, params)
 }
 
 func (r *Refresher) success(s store.Server, found outcome) store.RecordSuccessParams {
 	params := store.RecordSuccessParams{
-		UID: s.UID, ListVersion: found.list.Version, ToolCount: int32(len(found.list.Tools)), Warnings: found.list.Warnings,
-		ProtocolVersion: found.negotiated.Revision, LegacySSE: found.negotiated.LegacySSE,
+		UID:             s.UID,
+		ListVersion:     found.list.Version,
+		ToolCount:       int32(len(found.list.Tools)),
+		Warnings:        found.list.Warnings,
+		ProtocolVersion: found.negotiated.Revision,
+		LegacySSE:       found.negotiated.LegacySSE,
 	}
-	if s.DisableTTL {
+	params.ExpiresIn, params.DueIn = r.expiry(s, found.ttlHint)
+	if !s.Deferred {
 		return params
 	}
-	ttl := r.opts.DefaultTTL
-	params.ExpiresIn = &ttl
-	if s.FreshnessTTL != nil {
-		ttl = *s.FreshnessTTL
-	} else if found.ttlHint > 0 {
-		// The hint is for reads. MCP asks clients not to poll by it.
-		params.ExpiresIn = new(min(ttl, found.ttlHint))
+	delay := minRetryDelay
+	if found.list.Version == s.ListVersion {
+		delay = r.echoDelay(s.EchoStreak)
 	}
-	if ttl > 0 {
-		params.DueIn = new(jitter(ttl))
+	if params.DueIn == nil || delay < *params.DueIn {
+		params.DueIn = &delay
 	}
 	return params
+}
+
+// expiry returns when a new list goes stale by age, and when the background is to
+// list it for that. Nil is never.
+func (r *Refresher) expiry(s store.Server, hint time.Duration) (expiresIn, dueIn *time.Duration) {
+	if s.DisableTTL {
+		return nil, nil
+	}
+	ttl := r.opts.DefaultTTL
+	expiresIn = &ttl
+	if s.FreshnessTTL != nil {
+		ttl = *s.FreshnessTTL
+	} else if hint > 0 {
+		// The hint is for reads. MCP asks clients not to poll by it.
+		expiresIn = new(min(ttl, hint))
+	}
+	if ttl > 0 {
+		dueIn = new(jitter(ttl))
+	}
+	return expiresIn, dueIn
 }
 
 // jitter returns from 70 to 90% of d.

@@ -31,7 +31,7 @@ type Options struct {
 	DefaultTTL         time.Duration `name:"default-ttl" default:"15m" zero:"" help:"How long a tool list stays fresh, unless its server sets freshness_ttl."`
 	RefreshConcurrency int           `default:"10" help:"Most listings at once on this replica for reads and the background. Explicit refreshes, and retries of servers that timed out, each get as many again."`
 	RefreshLease       time.Duration `default:"10s" help:"How long a replica that died in mid-listing keeps others from listing that server."`
-	MaxRetryDelay      time.Duration `default:"1m" help:"Longest wait between attempts on a failing server."`
+	MaxRetryDelay      time.Duration `default:"1m" help:"Longest wait between attempts on a failing server, or on one that announces a change with every listing."`
 	MaxToolBytes       size.Bytes    `default:"1MiB" help:"Largest definition of one tool. A larger one is set aside."`
 }
 
@@ -53,16 +53,27 @@ type Refresher struct {
 
 	mu      sync.Mutex
 	flights map[uuid.UUID]*flight
-	// unmarked holds the uids whose mark is still to be stored.
-	unmarked sync.Map
+
+	marker marker
 }
 
 // New returns a Refresher. Call Run for its background loop.
 func New(opts Options, maxDepth int, db *store.Store, vault *credential.Vault, pool *upstream.Pool) *Refresher {
 	r := &Refresher{
-		opts: opts, maxDepth: maxDepth, store: db, vault: vault, pool: pool,
-		slots: make(chan struct{}, opts.RefreshConcurrency), explicitSlots: make(chan struct{}, opts.RefreshConcurrency),
-		unresponsiveSlots: make(chan struct{}, opts.RefreshConcurrency), flights: map[uuid.UUID]*flight{},
+		opts:              opts,
+		maxDepth:          maxDepth,
+		store:             db,
+		vault:             vault,
+		pool:              pool,
+		slots:             make(chan struct{}, opts.RefreshConcurrency),
+		explicitSlots:     make(chan struct{}, opts.RefreshConcurrency),
+		unresponsiveSlots: make(chan struct{}, opts.RefreshConcurrency),
+		flights:           map[uuid.UUID]*flight{},
+		marker: marker{
+			next:     map[uuid.UUID]*markWrite{},
+			unstored: map[uuid.UUID]news{},
+			calls:    map[uuid.UUID]int{},
+		},
 	}
 	r.life, r.stop = context.WithCancel(context.Background())
 	return r
@@ -120,7 +131,7 @@ func (r *Refresher) Now(ctx context.Context, actor store.Actor, uid uuid.UUID) (
 // Relist makes a server's list stale, and waits for a listing that began after that.
 // It returns the server after the attempt, whose health says how it went.
 func (r *Refresher) Relist(ctx context.Context, uid uuid.UUID) (store.Server, error) {
-	r.Mark(uid, 0)
+	r.MarkStale(uid)
 	s, err := r.store.Server(ctx, uid)
 	if err != nil {
 		return s, fmt.Errorf("reading server %s: %w", uid, err)

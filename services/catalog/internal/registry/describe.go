@@ -29,12 +29,27 @@ func (r *Registry) Describe(row store.Server, view View) (*catalogv1.Server, err
 	}
 	status := Status(row, false)
 	server := &catalogv1.Server{
-		Id: row.ID, Uid: status.GetUid(), DisplayName: row.DisplayName, Description: row.Description, Labels: row.Labels,
-		FreshnessTtl: durationProto(row.FreshnessTTL), DisableTtl: row.DisableTTL, CallTimeout: durationProto(row.CallTimeout),
-		Disabled: row.Disabled, SessionScope: catalogv1.SessionScope_SESSION_SCOPE_BOT, Etag: wire.Etag(row.UID, row.Revision),
-		ToolCount: row.ToolCount, Stale: status.GetStale(), Health: status.GetHealth(), ProtocolVersion: row.ProtocolVersion,
-		CreateTime: wire.Timestamp(&row.CreatedAt), UpdateTime: wire.Timestamp(&row.UpdatedAt), ManagedBy: row.ManagedBy,
-		CredentialMode: catalogv1.CredentialMode_CREDENTIAL_MODE_SHARED,
+		Id:              row.ID,
+		Uid:             status.GetUid(),
+		DisplayName:     row.DisplayName,
+		Description:     row.Description,
+		Labels:          row.Labels,
+		FreshnessTtl:    durationProto(row.FreshnessTTL),
+		DisableTtl:      row.DisableTTL,
+		CallTimeout:     durationProto(row.CallTimeout),
+		StartTimeout:    durationProto(row.StartTimeout),
+		ForwardMeta:     row.ForwardMeta,
+		Disabled:        row.Disabled,
+		SessionScope:    catalogv1.SessionScope_SESSION_SCOPE_BOT,
+		Etag:            wire.Etag(row.UID, row.Revision),
+		ToolCount:       row.ToolCount,
+		Stale:           status.GetStale(),
+		Health:          status.GetHealth(),
+		ProtocolVersion: row.ProtocolVersion,
+		CreateTime:      wire.Timestamp(&row.CreatedAt),
+		UpdateTime:      wire.Timestamp(&row.UpdatedAt),
+		ManagedBy:       row.ManagedBy,
+		CredentialMode:  catalogv1.CredentialMode_CREDENTIAL_MODE_SHARED,
 	}
 	if row.SharedSession {
 		server.SessionScope = catalogv1.SessionScope_SESSION_SCOPE_SHARED

@@ -68,9 +68,20 @@ func (r *Registry) insert(
 		return store.Server{}, err
 	}
 	err = q.InsertServer(ctx, store.InsertServerParams{
-		UID: uid, ID: server.GetId(), DisplayName: settings.DisplayName, Description: settings.Description,
-		Labels: settings.Labels, Endpoint: settings.Endpoint, Disabled: settings.Disabled, SharedSession: settings.SharedSession,
-		FreshnessTTL: settings.FreshnessTTL, DisableTTL: settings.DisableTTL, CallTimeout: settings.CallTimeout, PerUser: settings.PerUser,
+		UID:           uid,
+		ID:            server.GetId(),
+		DisplayName:   settings.DisplayName,
+		Description:   settings.Description,
+		Labels:        settings.Labels,
+		Endpoint:      settings.Endpoint,
+		Disabled:      settings.Disabled,
+		SharedSession: settings.SharedSession,
+		FreshnessTTL:  settings.FreshnessTTL,
+		DisableTTL:    settings.DisableTTL,
+		CallTimeout:   settings.CallTimeout,
+		StartTimeout:  settings.StartTimeout,
+		ForwardMeta:   settings.ForwardMeta,
+		PerUser:       settings.PerUser,
 	})
 	if pg.Violates(err, "servers_id_unique") {
 		err = apierr.AlreadyExists.Errorf("a server %q is already registered; change it with UpdateServer", server.GetId())
@@ -86,15 +97,27 @@ func (r *Registry) insert(
 
 // settings checks what a request says of a server, and returns it as stored.
 func (r *Registry) settings(uid uuid.UUID, server *catalogv1.Server, variables endpoint.Variables, old endpoint.Endpoint) (store.UpdateServerParams, error) {
+	forwarded, err := forwardMeta(server.GetForwardMeta())
+	if err != nil {
+		return store.UpdateServerParams{}, err
+	}
 	e, err := r.buildEndpoint(uid, server, variables, old)
 	labels := store.Labels{}
 	maps.Copy(labels, server.GetLabels())
 	return store.UpdateServerParams{
-		UID: uid, DisplayName: server.GetDisplayName(), Description: server.GetDescription(), Labels: labels,
-		Endpoint: e.Encode(), Disabled: server.GetDisabled(),
+		UID:           uid,
+		DisplayName:   server.GetDisplayName(),
+		Description:   server.GetDescription(),
+		Labels:        labels,
+		Endpoint:      e.Encode(),
+		Disabled:      server.GetDisabled(),
 		SharedSession: server.GetSessionScope() == catalogv1.SessionScope_SESSION_SCOPE_SHARED,
 		PerUser:       server.GetCredentialMode() == catalogv1.CredentialMode_CREDENTIAL_MODE_PER_USER,
-		FreshnessTTL:  duration(server.GetFreshnessTtl()), DisableTTL: server.GetDisableTtl(), CallTimeout: duration(server.GetCallTimeout()),
+		FreshnessTTL:  duration(server.GetFreshnessTtl()),
+		DisableTTL:    server.GetDisableTtl(),
+		CallTimeout:   duration(server.GetCallTimeout()),
+		StartTimeout:  duration(server.GetStartTimeout()),
+		ForwardMeta:   forwarded,
 	}, err
 }
 

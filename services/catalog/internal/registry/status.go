@@ -1,9 +1,17 @@
 package registry
 
 import (
+	"slices"
+
 	"github.com/toolcrib/toolcrib/internal/wire"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
+)
+
+const (
+	firstStart = "the server's process is starting, and its tools are listed as soon as it is ready"
+	echoing    = "the server keeps announcing changes (list_changed) that its listings do not show, " +
+		"so it is listed less and less often until its tools do change"
 )
 
 // Status returns a server's staleness and health. A list that was fetched for
@@ -33,7 +41,16 @@ func health(row store.Server) *catalogv1.Health {
 		LastAttemptTime: wire.Timestamp(row.LastAttemptAt),
 		LastSuccessTime: wire.Timestamp(row.LastSuccessAt),
 	}
+	if row.Echoing {
+		h.Warnings = append(slices.Clone(row.Warnings), echoing)
+	}
 	switch {
+	case row.Starting:
+		h.State = catalogv1.HealthState_HEALTH_STATE_STARTING
+		h.Failure = catalogv1.Failure_FAILURE_UNSPECIFIED
+	case row.FirstStart && failure == "":
+		h.State = catalogv1.HealthState_HEALTH_STATE_STARTING
+		h.Message = firstStart
 	case h.GetFailure() == catalogv1.Failure_FAILURE_AUTH:
 		h.State = catalogv1.HealthState_HEALTH_STATE_NEEDS_AUTH
 	case failure != "":

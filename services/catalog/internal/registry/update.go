@@ -21,6 +21,7 @@ import (
 
 var settable = []string{
 	"display_name", "description", "labels", "freshness_ttl", "disable_ttl", "call_timeout", "disabled", "session_scope", "credential_mode",
+	"start_timeout", "forward_meta",
 	"http.url", "http.transport", "http.headers",
 	"http.tls.ca_pem", "http.tls.server_name", "http.tls.client_cert_pem", "http.tls.client_key_pem",
 	"http.oauth.client_id", "http.oauth.client_secret", "http.oauth.scopes", "http.oauth.grant_type",
@@ -99,8 +100,9 @@ func mergeByKey(old, given map[string]string, remove []string, same func(a, b st
 type edit struct {
 	next   store.UpdateServerParams
 	fields []string
-	// connection and expiry say which kind of setting is among the fields.
-	connection, expiry bool
+	// connection says that a field ends the server's sessions, and relist that one
+	// has it listed again.
+	connection, relist bool
 	// provenance says that the endpoint is the same, but is found to come from
 	// other variables. secrecy says that this makes more of it a secret.
 	provenance, secrecy bool
@@ -131,9 +133,11 @@ func (r *Registry) compare(row store.Server, server *catalogv1.Server, variables
 	differs("description", next.Description != row.Description)
 	differs("labels", !maps.Equal(next.Labels, row.Labels))
 	differs("call_timeout", !equal(next.CallTimeout, row.CallTimeout))
-	e.expiry = cmp.Or(
+	differs("forward_meta", !slices.Equal(next.ForwardMeta, row.ForwardMeta))
+	e.relist = cmp.Or(
 		differs("freshness_ttl", !equal(next.FreshnessTTL, row.FreshnessTTL)),
 		differs("disable_ttl", next.DisableTTL != row.DisableTTL),
+		differs("start_timeout", !equal(next.StartTimeout, row.StartTimeout)),
 	)
 	e.connection = cmp.Or(
 		differs("endpoint", !built.SameSettings(old)),
@@ -155,8 +159,8 @@ func (e edit) save(ctx context.Context, q *store.Queries, actor store.Actor, row
 	switch err = q.UpdateServer(ctx, e.next); {
 	case err == nil && e.connection:
 		err = q.AdvanceSettings(ctx, row.UID)
-	case err == nil && e.expiry:
-		err = q.Mark(ctx, 0, row.UID)
+	case err == nil && e.relist:
+		err = q.Mark(ctx, row.UID)
 	}
 	if err != nil {
 		return row, err

@@ -145,10 +145,22 @@ type Server struct {
 	CallFailure        string
 	CallFailureMessage string
 	ListedEmpty        bool
+	ForwardMeta        []string
+	StartTimeout       *time.Duration
+	Starting           bool
+	NotBefore          *time.Time
+	BegunMarks         int64
+	Echoed             bool
+	EchoStreak         int32
+	FalseAlarm         bool
+	Deferred           bool
 	Outdated           bool
 	Expired            bool
 	BackingOff         bool
 	Leased             bool
+	JustAttempted      bool
+	Echoing            bool
+	FirstStart         bool
 }
 
 type Source struct {

@@ -12,6 +12,18 @@ import (
 	"time"
 )
 
+const deferAnnouncement = `-- name: DeferAnnouncement :exec
+UPDATE servers
+SET deferred = true, echoed = echoed OR $1::boolean,
+    due_at = least(due_at, greatest(now(), retry_at, last_attempt_at + $2::interval))
+WHERE uid = $3
+`
+
+func (q *Queries) DeferAnnouncement(ctx context.Context, echo bool, delay time.Duration, uID uuid.UUID) error {
+	_, err := q.db.Exec(ctx, deferAnnouncement, echo, delay, uID)
+	return err
+}
+
 const dropLease = `-- name: DropLease :exec
 UPDATE servers SET lease_token = NULL, lease_expires_at = NULL
 WHERE uid = $1 AND lease_token = $2::uuid
@@ -24,7 +36,7 @@ func (q *Queries) DropLease(ctx context.Context, uID uuid.UUID, token uuid.UUID)
 
 const dueServers = `-- name: DueServers :many
 SELECT uid, attempts, marks FROM server_states
-WHERE NOT disabled AND NOT leased AND due_at <= now()
+WHERE NOT disabled AND NOT leased AND due_at <= now() AND coalesce(not_before <= now(), true)
     AND (retry_at IS NOT NULL AND failure = 'FAILURE_TIMEOUT') = $1::boolean
 ORDER BY failure_streak > 0, due_at
 LIMIT $2
@@ -60,7 +72,7 @@ func (q *Queries) DueServers(ctx context.Context, unresponsive bool, maxRows int
 const finishAttempt = `-- name: FinishAttempt :exec
 UPDATE servers
 SET lease_token = NULL, lease_expires_at = NULL,
-    attempts = attempts + 1, attempted_marks = $1, last_attempt_at = now(),
+    attempts = attempts + 1, attempted_marks = $1, last_attempt_at = now(), starting = false, not_before = NULL,
     requested_marks = CASE WHEN requested_marks > $1 THEN requested_marks END
 WHERE uid = $2
 `
@@ -73,22 +85,46 @@ func (q *Queries) FinishAttempt(ctx context.Context, marks int64, uID uuid.UUID)
 const mark = `-- name: Mark :exec
 UPDATE servers
 SET marks = marks + 1, retry_at = NULL,
-    due_at = least(due_at, greatest(now() + $1::interval, last_attempt_at + interval '1 second'))
-WHERE uid = $2
+    due_at = least(due_at, greatest(now(), last_attempt_at + interval '1 second'))
+WHERE uid = $1
 `
 
-// The spacing keeps a server that announces a change with every listing from
-// being listed in a tight loop.
-func (q *Queries) Mark(ctx context.Context, delay time.Duration, uID uuid.UUID) error {
-	_, err := q.db.Exec(ctx, mark, delay, uID)
+// The spacing keeps the background from listing a server in a tight loop.
+func (q *Queries) Mark(ctx context.Context, uid uuid.UUID) error {
+	_, err := q.db.Exec(ctx, mark, uid)
+	return err
+}
+
+const markAnnounced = `-- name: MarkAnnounced :exec
+UPDATE servers
+SET marks = marks + 1, retry_at = NULL,
+    due_at = least(due_at, greatest(now(), last_attempt_at + interval '1 second')),
+    echoed = echoed OR $1::boolean, false_alarm = false_alarm OR $2::boolean
+WHERE uid = $3
+`
+
+// Mark, for a change that the server has announced.
+func (q *Queries) MarkAnnounced(ctx context.Context, echo bool, falseAlarm bool, uID uuid.UUID) error {
+	_, err := q.db.Exec(ctx, markAnnounced, echo, falseAlarm, uID)
+	return err
+}
+
+const markDeferred = `-- name: MarkDeferred :exec
+UPDATE servers SET marks = marks + 1, deferred = false WHERE uid = $1 AND deferred
+`
+
+// Makes the list stale after all, if an announcement is deferred.
+func (q *Queries) MarkDeferred(ctx context.Context, uid uuid.UUID) error {
+	_, err := q.db.Exec(ctx, markDeferred, uid)
 	return err
 }
 
 const recordFailure = `-- name: RecordFailure :exec
 UPDATE servers
 SET failure = $1, failure_message = $2, failure_streak = failure_streak + 1, listed_empty = $3,
-    retry_at = now() + $4::interval, due_at = now() + $4::interval
-WHERE uid = $5
+    retry_at = now() + $4::interval, due_at = now() + $4::interval,
+    not_before = now() + $5::interval
+WHERE uid = $6
 `
 
 type RecordFailureParams struct {
@@ -96,6 +132,7 @@ type RecordFailureParams struct {
 	Message     string
 	ListedEmpty bool
 	RetryIn     time.Duration
+	RetryAfter  *time.Duration
 	UID         uuid.UUID
 }
 
@@ -105,8 +142,23 @@ func (q *Queries) RecordFailure(ctx context.Context, arg RecordFailureParams) er
 		arg.Message,
 		arg.ListedEmpty,
 		arg.RetryIn,
+		arg.RetryAfter,
 		arg.UID,
 	)
+	return err
+}
+
+const recordStarting = `-- name: RecordStarting :exec
+UPDATE servers
+SET starting = true, failure = 'FAILURE_TIMEOUT', failure_message = $1, listed_empty = false,
+    retry_at = now(), due_at = now()
+WHERE uid = $2
+`
+
+// It is retried at once, among the servers that timed out, since it too can hold a
+// slot for a whole listing time-out.
+func (q *Queries) RecordStarting(ctx context.Context, message string, uID uuid.UUID) error {
+	_, err := q.db.Exec(ctx, recordStarting, message, uID)
 	return err
 }
 
@@ -116,6 +168,8 @@ SET listed_marks = attempted_marks, last_success_at = now(),
     list_version = $1, tool_count = $2, warnings = coalesce($3::text[], '{}'),
     protocol_version = $4, legacy_sse = $5,
     failure = '', failure_message = '', failure_streak = 0, retry_at = NULL, listed_empty = false,
+    echo_streak = CASE WHEN list_version = $1 THEN echo_streak ELSE 0 END,
+    false_alarm = false_alarm AND list_version = $1,
     expires_at = now() + $6::interval,
     due_at = now() + CASE WHEN marks > attempted_marks THEN interval '1 second' ELSE $7::interval END
 WHERE uid = $8
@@ -179,7 +233,7 @@ func (q *Queries) RequestRefresh(ctx context.Context, principal string, tokenID 
 }
 
 const survey = `-- name: Survey :many
-SELECT coalesce(nullif(failure, ''), call_failure)::text AS failure, count(*) AS servers,
+SELECT (CASE WHEN starting THEN '' ELSE coalesce(nullif(failure, ''), call_failure) END)::text AS failure, count(*) AS servers,
     extract(epoch FROM now() - min(coalesce(last_success_at, created_at)))::float8 AS age,
     coalesce(extract(epoch FROM now() - min(due_at)), 0)::float8 AS overdue
 FROM servers WHERE NOT disabled GROUP BY 1
@@ -220,7 +274,10 @@ func (q *Queries) Survey(ctx context.Context) ([]SurveyRow, error) {
 
 const takeLease = `-- name: TakeLease :one
 UPDATE servers
-SET lease_token = $1::uuid, lease_expires_at = now() + $2::interval
+SET lease_token = $1::uuid, lease_expires_at = now() + $2::interval,
+    marks = marks + deferred::int, begun_marks = marks + deferred::int, deferred = false,
+    echo_streak = CASE WHEN echoed THEN least(echo_streak + 1, 100) ELSE 0 END,
+    false_alarm = false_alarm AND echoed, echoed = false
 WHERE uid = $3 AND attempts = $4 AND settings_version = $5
     AND (lease_expires_at IS NULL OR lease_expires_at <= now())
 RETURNING marks

@@ -16,7 +16,10 @@ const advanceSettings = `-- name: AdvanceSettings :exec
 UPDATE servers
 SET settings_version = settings_version + 1, marks = marks + 1, lease_token = NULL, lease_expires_at = NULL,
     protocol_version = '', legacy_sse = false, failure_streak = 0, retry_at = NULL, due_at = now(),
-    requested_marks = NULL, call_failure = '', call_failure_message = ''
+    requested_marks = NULL, call_failure = '', call_failure_message = '',
+    not_before = NULL, echoed = false, echo_streak = 0, false_alarm = false, deferred = false,
+    starting = false, failure = CASE WHEN starting THEN '' ELSE failure END,
+    failure_message = CASE WHEN starting THEN '' ELSE failure_message END
 WHERE uid = $1
 `
 
@@ -37,8 +40,8 @@ func (q *Queries) DeleteServer(ctx context.Context, uid uuid.UUID) error {
 
 const insertServer = `-- name: InsertServer :exec
 INSERT INTO servers (uid, id, display_name, description, labels, endpoint, disabled, shared_session,
-    freshness_ttl, disable_ttl, call_timeout, per_user, due_at)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, now() + interval '5 seconds')
+    freshness_ttl, disable_ttl, call_timeout, per_user, forward_meta, start_timeout, due_at)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, now() + interval '5 seconds')
 `
 
 type InsertServerParams struct {
@@ -54,6 +57,8 @@ type InsertServerParams struct {
 	DisableTTL    bool
 	CallTimeout   *time.Duration
 	PerUser       bool
+	ForwardMeta   []string
+	StartTimeout  *time.Duration
 }
 
 // The creator lists it at once; the background loop only covers for a crash.
@@ -71,13 +76,16 @@ func (q *Queries) InsertServer(ctx context.Context, arg InsertServerParams) erro
 		arg.DisableTTL,
 		arg.CallTimeout,
 		arg.PerUser,
+		arg.ForwardMeta,
+		arg.StartTimeout,
 	)
 	return err
 }
 
 const listStates = `-- name: ListStates :many
 SELECT uid, id, disabled, list_version, outdated, expired, backing_off, retry_at, attempts, marks,
-    failure, failure_message, call_failure, call_failure_message, warnings, last_attempt_at, last_success_at
+    failure, failure_message, call_failure, call_failure_message, warnings, last_attempt_at, last_success_at,
+    starting, first_start, echoing
 FROM server_states WHERE uid = ANY ((SELECT $1::uuid[])::uuid[])
 `
 
@@ -99,6 +107,9 @@ type ListStatesRow struct {
 	Warnings           []string
 	LastAttemptAt      *time.Time
 	LastSuccessAt      *time.Time
+	Starting           bool
+	FirstStart         bool
+	Echoing            bool
 }
 
 // Only what a reader of lists needs, since policy asks for every Check.
@@ -129,6 +140,9 @@ func (q *Queries) ListStates(ctx context.Context, uids []uuid.UUID) ([]ListState
 			&i.Warnings,
 			&i.LastAttemptAt,
 			&i.LastSuccessAt,
+			&i.Starting,
+			&i.FirstStart,
+			&i.Echoing,
 		); err != nil {
 			return nil, err
 		}
@@ -141,7 +155,7 @@ func (q *Queries) ListStates(ctx context.Context, uids []uuid.UUID) ([]ListState
 }
 
 const lockServer = `-- name: LockServer :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states WHERE uid = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -190,16 +204,28 @@ func (q *Queries) LockServer(ctx context.Context, uid uuid.UUID) (Server, error)
 		&i.CallFailure,
 		&i.CallFailureMessage,
 		&i.ListedEmpty,
+		&i.ForwardMeta,
+		&i.StartTimeout,
+		&i.Starting,
+		&i.NotBefore,
+		&i.BegunMarks,
+		&i.Echoed,
+		&i.EchoStreak,
+		&i.FalseAlarm,
+		&i.Deferred,
 		&i.Outdated,
 		&i.Expired,
 		&i.BackingOff,
 		&i.Leased,
+		&i.JustAttempted,
+		&i.Echoing,
+		&i.FirstStart,
 	)
 	return i, err
 }
 
 const lockServerByID = `-- name: LockServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE id = $1 FOR NO KEY UPDATE
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states WHERE id = $1 FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error) {
@@ -248,10 +274,22 @@ func (q *Queries) LockServerByID(ctx context.Context, id string) (Server, error)
 		&i.CallFailure,
 		&i.CallFailureMessage,
 		&i.ListedEmpty,
+		&i.ForwardMeta,
+		&i.StartTimeout,
+		&i.Starting,
+		&i.NotBefore,
+		&i.BegunMarks,
+		&i.Echoed,
+		&i.EchoStreak,
+		&i.FalseAlarm,
+		&i.Deferred,
 		&i.Outdated,
 		&i.Expired,
 		&i.BackingOff,
 		&i.Leased,
+		&i.JustAttempted,
+		&i.Echoing,
+		&i.FirstStart,
 	)
 	return i, err
 }
@@ -288,7 +326,7 @@ func (q *Queries) ResolveServers(ctx context.Context, ids []string, uids []uuid.
 }
 
 const server = `-- name: Server :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE uid = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states WHERE uid = $1
 `
 
 func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
@@ -337,16 +375,28 @@ func (q *Queries) Server(ctx context.Context, uid uuid.UUID) (Server, error) {
 		&i.CallFailure,
 		&i.CallFailureMessage,
 		&i.ListedEmpty,
+		&i.ForwardMeta,
+		&i.StartTimeout,
+		&i.Starting,
+		&i.NotBefore,
+		&i.BegunMarks,
+		&i.Echoed,
+		&i.EchoStreak,
+		&i.FalseAlarm,
+		&i.Deferred,
 		&i.Outdated,
 		&i.Expired,
 		&i.BackingOff,
 		&i.Leased,
+		&i.JustAttempted,
+		&i.Echoing,
+		&i.FirstStart,
 	)
 	return i, err
 }
 
 const serverByID = `-- name: ServerByID :one
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE id = $1
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states WHERE id = $1
 `
 
 func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
@@ -395,16 +445,28 @@ func (q *Queries) ServerByID(ctx context.Context, id string) (Server, error) {
 		&i.CallFailure,
 		&i.CallFailureMessage,
 		&i.ListedEmpty,
+		&i.ForwardMeta,
+		&i.StartTimeout,
+		&i.Starting,
+		&i.NotBefore,
+		&i.BegunMarks,
+		&i.Echoed,
+		&i.EchoStreak,
+		&i.FalseAlarm,
+		&i.Deferred,
 		&i.Outdated,
 		&i.Expired,
 		&i.BackingOff,
 		&i.Leased,
+		&i.JustAttempted,
+		&i.Echoing,
+		&i.FirstStart,
 	)
 	return i, err
 }
 
 const serversAfter = `-- name: ServersAfter :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states WHERE id > $1 ORDER BY id LIMIT $2
 `
 
 func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32) ([]Server, error) {
@@ -459,10 +521,22 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 			&i.CallFailure,
 			&i.CallFailureMessage,
 			&i.ListedEmpty,
+			&i.ForwardMeta,
+			&i.StartTimeout,
+			&i.Starting,
+			&i.NotBefore,
+			&i.BegunMarks,
+			&i.Echoed,
+			&i.EchoStreak,
+			&i.FalseAlarm,
+			&i.Deferred,
 			&i.Outdated,
 			&i.Expired,
 			&i.BackingOff,
 			&i.Leased,
+			&i.JustAttempted,
+			&i.Echoing,
+			&i.FirstStart,
 		); err != nil {
 			return nil, err
 		}
@@ -475,7 +549,7 @@ func (q *Queries) ServersAfter(ctx context.Context, after string, maxRows int32)
 }
 
 const serversByID = `-- name: ServersByID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states
 WHERE coalesce(cardinality($1::text[]), 0) = 0 OR id = ANY ($1::text[])
 ORDER BY id
 `
@@ -533,10 +607,22 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 			&i.CallFailure,
 			&i.CallFailureMessage,
 			&i.ListedEmpty,
+			&i.ForwardMeta,
+			&i.StartTimeout,
+			&i.Starting,
+			&i.NotBefore,
+			&i.BegunMarks,
+			&i.Echoed,
+			&i.EchoStreak,
+			&i.FalseAlarm,
+			&i.Deferred,
 			&i.Outdated,
 			&i.Expired,
 			&i.BackingOff,
 			&i.Leased,
+			&i.JustAttempted,
+			&i.Echoing,
+			&i.FirstStart,
 		); err != nil {
 			return nil, err
 		}
@@ -549,7 +635,7 @@ func (q *Queries) ServersByID(ctx context.Context, ids []string) ([]Server, erro
 }
 
 const serversByUID = `-- name: ServersByUID :many
-SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
+SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states WHERE uid = ANY ($1::uuid[]) ORDER BY id
 `
 
 func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -604,10 +690,22 @@ func (q *Queries) ServersByUID(ctx context.Context, uids []uuid.UUID) ([]Server,
 			&i.CallFailure,
 			&i.CallFailureMessage,
 			&i.ListedEmpty,
+			&i.ForwardMeta,
+			&i.StartTimeout,
+			&i.Starting,
+			&i.NotBefore,
+			&i.BegunMarks,
+			&i.Echoed,
+			&i.EchoStreak,
+			&i.FalseAlarm,
+			&i.Deferred,
 			&i.Outdated,
 			&i.Expired,
 			&i.BackingOff,
 			&i.Leased,
+			&i.JustAttempted,
+			&i.Echoing,
+			&i.FirstStart,
 		); err != nil {
 			return nil, err
 		}
@@ -651,7 +749,8 @@ func (q *Queries) SettingsVersions(ctx context.Context, uids []uuid.UUID) ([]Set
 const updateServer = `-- name: UpdateServer :exec
 UPDATE servers
 SET display_name = $2, description = $3, labels = $4, endpoint = $5, disabled = $6, shared_session = $7,
-    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, per_user = $11, revision = revision + 1, updated_at = now()
+    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, per_user = $11, forward_meta = $12, start_timeout = $13,
+    revision = revision + 1, updated_at = now()
 WHERE uid = $1
 `
 
@@ -667,6 +766,8 @@ type UpdateServerParams struct {
 	DisableTTL    bool
 	CallTimeout   *time.Duration
 	PerUser       bool
+	ForwardMeta   []string
+	StartTimeout  *time.Duration
 }
 
 func (q *Queries) UpdateServer(ctx context.Context, arg UpdateServerParams) error {
@@ -682,6 +783,8 @@ func (q *Queries) UpdateServer(ctx context.Context, arg UpdateServerParams) erro
 		arg.DisableTTL,
 		arg.CallTimeout,
 		arg.PerUser,
+		arg.ForwardMeta,
+		arg.StartTimeout,
 	)
 	return err
 }

@@ -14,6 +14,7 @@ import (
 
 const callFacts = `-- name: CallFacts :many
 SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
+    s.start_timeout, s.forward_meta, s.deferred,
     s.protocol_version, s.legacy_sse, s.outdated, s.expired, s.backing_off, s.failure, s.call_failure, s.list_version,
     s.per_user, (s.per_user OR s.endpoint #> '{http,oauth,client_credentials}' IS NOT NULL
         OR EXISTS (SELECT FROM credentials c WHERE c.server_uid = s.uid AND c.user_id = ''))::boolean AS credentialed,
@@ -22,7 +23,7 @@ SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disable
 FROM (
     SELECT unnest((SELECT $1::uuid[])) AS uid, unnest((SELECT $2::text[])) AS name, unnest((SELECT $3::int[])) AS place
 ) q
-JOIN LATERAL (SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, outdated, expired, backing_off, leased FROM server_states v WHERE v.uid = q.uid OFFSET 0) s ON true
+JOIN LATERAL (SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states v WHERE v.uid = q.uid OFFSET 0) s ON true
 LEFT JOIN tools t ON t.server_uid = q.uid AND t.name = q.name
 `
 
@@ -34,6 +35,9 @@ type CallFactsRow struct {
 	Disabled        bool
 	SharedSession   bool
 	CallTimeout     *time.Duration
+	StartTimeout    *time.Duration
+	ForwardMeta     []string
+	Deferred        bool
 	ProtocolVersion string
 	LegacySSE       bool
 	Outdated        bool
@@ -68,6 +72,9 @@ func (q *Queries) CallFacts(ctx context.Context, uids []uuid.UUID, names []strin
 			&i.Disabled,
 			&i.SharedSession,
 			&i.CallTimeout,
+			&i.StartTimeout,
+			&i.ForwardMeta,
+			&i.Deferred,
 			&i.ProtocolVersion,
 			&i.LegacySSE,
 			&i.Outdated,
@@ -163,6 +170,37 @@ func (q *Queries) Tools(ctx context.Context, serverUID uuid.UUID, after string, 
 			&i.Definition,
 			&i.HeaderParams,
 		); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const toolsWithOtherDigests = `-- name: ToolsWithOtherDigests :many
+SELECT name, digest, definition FROM tools
+WHERE server_uid = $1 AND digest NOT IN (SELECT unnest($2::text[]))
+`
+
+type ToolsWithOtherDigestsRow struct {
+	Name       string
+	Digest     string
+	Definition string
+}
+
+func (q *Queries) ToolsWithOtherDigests(ctx context.Context, serverUID uuid.UUID, digests []string) ([]ToolsWithOtherDigestsRow, error) {
+	rows, err := q.db.Query(ctx, toolsWithOtherDigests, serverUID, digests)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []ToolsWithOtherDigestsRow
+	for rows.Next() {
+		var i ToolsWithOtherDigestsRow
+		if err := rows.Scan(&i.Name, &i.Digest, &i.Definition); err != nil {
 			return nil, err
 		}
 		items = append(items, i)

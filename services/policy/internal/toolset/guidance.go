@@ -82,6 +82,8 @@ func trouble(offer decide.Offer) string {
 	switch health := offer.List.Server.GetHealth(); {
 	case offer.List.Server.GetDisabled():
 		return " The server is disabled for now."
+	case health.GetState() == catalogv1.HealthState_HEALTH_STATE_STARTING:
+		return " The server is still starting, so its tools may not be available yet."
 	case health.GetLastSuccessTime() == nil:
 		return " The server has never been listed, so its tools are not known yet. They may appear later."
 	case health.GetState() == catalogv1.HealthState_HEALTH_STATE_NEEDS_AUTH:

@@ -1063,7 +1063,8 @@ type Health struct {
 	// The cause, and what to do about it. Never holds a secret, or the body of
 	// an HTTP error.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
-	// Tools that the last good listing set aside, and why.
+	// Tools that the last good listing set aside, and other faults that do not keep
+	// the server from being used.
 	Warnings        []string               `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	Failure         Failure                `protobuf:"varint,4,opt,name=failure,proto3,enum=toolcrib.catalog.v1.Failure" json:"failure,omitempty"`
 	LastAttemptTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=last_attempt_time,json=lastAttemptTime,proto3" json:"last_attempt_time,omitempty"`

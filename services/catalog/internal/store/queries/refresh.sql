@@ -1,10 +1,27 @@
 -- name: Mark :exec
--- The spacing keeps a server that announces a change with every listing from
--- being listed in a tight loop.
+-- The spacing keeps the background from listing a server in a tight loop.
 UPDATE servers
 SET marks = marks + 1, retry_at = NULL,
-    due_at = least(due_at, greatest(now() + @delay::interval, last_attempt_at + interval '1 second'))
+    due_at = least(due_at, greatest(now(), last_attempt_at + interval '1 second'))
 WHERE uid = @uid;
+
+-- name: MarkAnnounced :exec
+-- Mark, for a change that the server has announced.
+UPDATE servers
+SET marks = marks + 1, retry_at = NULL,
+    due_at = least(due_at, greatest(now(), last_attempt_at + interval '1 second')),
+    echoed = echoed OR @echo::boolean, false_alarm = false_alarm OR @false_alarm::boolean
+WHERE uid = @uid;
+
+-- name: DeferAnnouncement :exec
+UPDATE servers
+SET deferred = true, echoed = echoed OR @echo::boolean,
+    due_at = least(due_at, greatest(now(), retry_at, last_attempt_at + @delay::interval))
+WHERE uid = @uid;
+
+-- name: MarkDeferred :exec
+-- Makes the list stale after all, if an announcement is deferred.
+UPDATE servers SET marks = marks + 1, deferred = false WHERE uid = @uid AND deferred;
 
 -- name: RequestRefresh :one
 UPDATE servers
@@ -14,7 +31,7 @@ RETURNING attempts, marks;
 
 -- name: DueServers :many
 SELECT uid, attempts, marks FROM server_states
-WHERE NOT disabled AND NOT leased AND due_at <= now()
+WHERE NOT disabled AND NOT leased AND due_at <= now() AND coalesce(not_before <= now(), true)
     AND (retry_at IS NOT NULL AND failure = 'FAILURE_TIMEOUT') = @unresponsive::boolean
 -- Servers that work go first, so that dead ones cannot crowd them out.
 ORDER BY failure_streak > 0, due_at
@@ -22,7 +39,10 @@ LIMIT @max_rows;
 
 -- name: TakeLease :one
 UPDATE servers
-SET lease_token = @token::uuid, lease_expires_at = now() + @duration::interval
+SET lease_token = @token::uuid, lease_expires_at = now() + @duration::interval,
+    marks = marks + deferred::int, begun_marks = marks + deferred::int, deferred = false,
+    echo_streak = CASE WHEN echoed THEN least(echo_streak + 1, 100) ELSE 0 END,
+    false_alarm = false_alarm AND echoed, echoed = false
 WHERE uid = @uid AND attempts = @attempts AND settings_version = @settings_version
     AND (lease_expires_at IS NULL OR lease_expires_at <= now())
 RETURNING marks;
@@ -38,7 +58,7 @@ WHERE uid = @uid AND lease_token = @token::uuid;
 -- name: FinishAttempt :exec
 UPDATE servers
 SET lease_token = NULL, lease_expires_at = NULL,
-    attempts = attempts + 1, attempted_marks = @marks, last_attempt_at = now(),
+    attempts = attempts + 1, attempted_marks = @marks, last_attempt_at = now(), starting = false, not_before = NULL,
     requested_marks = CASE WHEN requested_marks > @marks THEN requested_marks END
 WHERE uid = @uid;
 
@@ -48,6 +68,8 @@ SET listed_marks = attempted_marks, last_success_at = now(),
     list_version = @list_version, tool_count = @tool_count, warnings = coalesce(@warnings::text[], '{}'),
     protocol_version = @protocol_version, legacy_sse = @legacy_sse,
     failure = '', failure_message = '', failure_streak = 0, retry_at = NULL, listed_empty = false,
+    echo_streak = CASE WHEN list_version = @list_version THEN echo_streak ELSE 0 END,
+    false_alarm = false_alarm AND list_version = @list_version,
     expires_at = now() + sqlc.narg(expires_in)::interval,
     due_at = now() + CASE WHEN marks > attempted_marks THEN interval '1 second' ELSE sqlc.narg(due_in)::interval END
 WHERE uid = @uid;
@@ -55,12 +77,21 @@ WHERE uid = @uid;
 -- name: RecordFailure :exec
 UPDATE servers
 SET failure = @failure, failure_message = @message, failure_streak = failure_streak + 1, listed_empty = @listed_empty,
-    retry_at = now() + @retry_in::interval, due_at = now() + @retry_in::interval
+    retry_at = now() + @retry_in::interval, due_at = now() + @retry_in::interval,
+    not_before = now() + sqlc.narg(retry_after)::interval
+WHERE uid = @uid;
+
+-- name: RecordStarting :exec
+-- It is retried at once, among the servers that timed out, since it too can hold a
+-- slot for a whole listing time-out.
+UPDATE servers
+SET starting = true, failure = 'FAILURE_TIMEOUT', failure_message = @message, listed_empty = false,
+    retry_at = now(), due_at = now()
 WHERE uid = @uid;
 
 -- name: Survey :many
 -- In seconds: the age of the oldest list, and how long the background is behind.
-SELECT coalesce(nullif(failure, ''), call_failure)::text AS failure, count(*) AS servers,
+SELECT (CASE WHEN starting THEN '' ELSE coalesce(nullif(failure, ''), call_failure) END)::text AS failure, count(*) AS servers,
     extract(epoch FROM now() - min(coalesce(last_success_at, created_at)))::float8 AS age,
     coalesce(extract(epoch FROM now() - min(due_at)), 0)::float8 AS overdue
 FROM servers WHERE NOT disabled GROUP BY 1;

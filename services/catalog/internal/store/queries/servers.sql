@@ -1,8 +1,8 @@
 -- name: InsertServer :exec
 INSERT INTO servers (uid, id, display_name, description, labels, endpoint, disabled, shared_session,
-    freshness_ttl, disable_ttl, call_timeout, per_user, due_at)
+    freshness_ttl, disable_ttl, call_timeout, per_user, forward_meta, start_timeout, due_at)
 -- The creator lists it at once; the background loop only covers for a crash.
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, now() + interval '5 seconds');
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, now() + interval '5 seconds');
 
 -- name: Server :one
 SELECT * FROM server_states WHERE uid = $1;
@@ -36,7 +36,8 @@ ORDER BY id;
 -- name: UpdateServer :exec
 UPDATE servers
 SET display_name = $2, description = $3, labels = $4, endpoint = $5, disabled = $6, shared_session = $7,
-    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, per_user = $11, revision = revision + 1, updated_at = now()
+    freshness_ttl = $8, disable_ttl = $9, call_timeout = $10, per_user = $11, forward_meta = $12, start_timeout = $13,
+    revision = revision + 1, updated_at = now()
 WHERE uid = $1;
 
 -- name: AdvanceSettings :exec
@@ -44,7 +45,10 @@ WHERE uid = $1;
 UPDATE servers
 SET settings_version = settings_version + 1, marks = marks + 1, lease_token = NULL, lease_expires_at = NULL,
     protocol_version = '', legacy_sse = false, failure_streak = 0, retry_at = NULL, due_at = now(),
-    requested_marks = NULL, call_failure = '', call_failure_message = ''
+    requested_marks = NULL, call_failure = '', call_failure_message = '',
+    not_before = NULL, echoed = false, echo_streak = 0, false_alarm = false, deferred = false,
+    starting = false, failure = CASE WHEN starting THEN '' ELSE failure END,
+    failure_message = CASE WHEN starting THEN '' ELSE failure_message END
 WHERE uid = $1;
 
 -- name: DeleteServer :exec
@@ -53,7 +57,8 @@ DELETE FROM servers WHERE uid = $1;
 -- name: ListStates :many
 -- Only what a reader of lists needs, since policy asks for every Check.
 SELECT uid, id, disabled, list_version, outdated, expired, backing_off, retry_at, attempts, marks,
-    failure, failure_message, call_failure, call_failure_message, warnings, last_attempt_at, last_success_at
+    failure, failure_message, call_failure, call_failure_message, warnings, last_attempt_at, last_success_at,
+    starting, first_start, echoing
 FROM server_states WHERE uid = ANY ((SELECT @uids::uuid[])::uuid[]);
 
 -- name: SettingsVersions :many

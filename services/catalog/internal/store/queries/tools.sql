@@ -1,6 +1,10 @@
 -- name: ToolDigests :many
 SELECT name, digest FROM tools WHERE server_uid = $1 ORDER BY name;
 
+-- name: ToolsWithOtherDigests :many
+SELECT name, digest, definition FROM tools
+WHERE server_uid = @server_uid AND digest NOT IN (SELECT unnest(@digests::text[]));
+
 -- name: DeleteTools :exec
 DELETE FROM tools WHERE server_uid = @server_uid AND name = ANY (@names::text[]);
 
@@ -16,6 +20,7 @@ SELECT * FROM tools WHERE server_uid = @server_uid AND name > @after ORDER BY na
 -- The sub-selects hide the batch size from the planner, which would otherwise
 -- plan again for every batch. OFFSET 0 makes a join a lookup, and never a scan.
 SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disabled, s.shared_session, s.call_timeout,
+    s.start_timeout, s.forward_meta, s.deferred,
     s.protocol_version, s.legacy_sse, s.outdated, s.expired, s.backing_off, s.failure, s.call_failure, s.list_version,
     s.per_user, (s.per_user OR s.endpoint #> '{http,oauth,client_credentials}' IS NOT NULL
         OR EXISTS (SELECT FROM credentials c WHERE c.server_uid = s.uid AND c.user_id = ''))::boolean AS credentialed,
