@@ -55,24 +55,6 @@ type Answer struct {
 	NewSession bool
 }
 
-// Call calls a tool, at most once. DeliveryOf says what its error means.
-func (p *Pool) Call(ctx context.Context, server Server, call Call) (answer Answer, err error) {
-	err = p.use(ctx, server, callUse, func(e *entry) *Failure {
-		if call.Review != nil {
-			if f := p.checkDefinition(ctx, e, call.Review); f != nil {
-				return f
-			}
-		}
-		var f *Failure
-		answer, f = e.session.answer(ctx, call, p.opts)
-		if f == nil || f.Delivery != NotSent {
-			answer.NewSession = p.noteCall(e, server.Key)
-		}
-		return f
-	})
-	return answer, err
-}
-
 func (s *session) answer(ctx context.Context, call Call, limits Options) (Answer, *Failure) {
 	var masked atomic.Bool
 	ctx, endSpan := telemetry.Call(ctx, "tools/call "+call.Name)

@@ -63,8 +63,8 @@ func (p *Pool) noteCall(e *entry, key Key) (isNew bool) {
 func (p *Pool) suspectRestart(server uuid.UUID) {
 	p.restarted[server] = true
 	// A process that only lists would go on showing the old program's tools.
-	for _, e := range p.entries {
-		if e.key.UID == server && e.key.Owner == "" && e.kind == stdioProcess && !e.called {
+	for _, e := range p.processesOf(server) {
+		if e.onlyLists && !e.starting() {
 			p.retire(e, replaced)
 		}
 	}

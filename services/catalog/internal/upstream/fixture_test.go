@@ -73,7 +73,7 @@ func newFixture(t *testing.T, w way, opts mcptest.Options) *fixture {
 		target:  Target{ID: uuid.NewString(), Secrets: []string{"Bearer " + secret}},
 		opts: Options{
 			MaxSessions: 100, MaxProcesses: 100, IdleTimeout: time.Hour, HandshakeTimeout: patience, ProbeTimeout: patience,
-			ListingTimeout: patience, MaxListingTools: 1000, MaxListingPages: 100, MaxListingBytes: 8 << 20,
+			StartTimeout: patience, ListingTimeout: patience, MaxListingTools: 1000, MaxListingPages: 100, MaxListingBytes: 8 << 20,
 			CallTimeout: patience, MaxCallTime: 2 * patience, MaxResultBytes: 8 << 20, MaxJSONDepth: 128,
 		},
 	}

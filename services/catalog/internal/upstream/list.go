@@ -24,33 +24,6 @@ type Listing struct {
 	Private bool
 }
 
-// List fetches a whole listing, or fails.
-func (p *Pool) List(ctx context.Context, server Server) (Listing, error) {
-	ctx, cancel := p.listingContext(ctx)
-	defer cancel()
-	// Listings have a backoff of their own, which an admin may override.
-	p.forgetCrashes(server.Key)
-
-	var listing Listing
-	err := p.use(ctx, server, listingUse, func(e *entry) *Failure {
-		var f *Failure
-		reused := e.session.used.Swap(true)
-		if listing, f = e.session.list(ctx, p.opts); f == nil {
-			return nil
-		}
-		// A server that was replaced by one of another age answers an old
-		// session like this. A stream that has gone quiet needs replacing too.
-		f.sessionGone = f.sessionGone || reused && f.wrongTransport() || f.Kind == failTimeout && !e.session.overHTTP
-		return f
-	})
-	return listing, err
-}
-
-func (p *Pool) listingContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	tooSlow := fail(failTimeout, "the listing did not finish within %v (--listing-timeout)", p.opts.ListingTimeout)
-	return context.WithTimeoutCause(ctx, p.opts.ListingTimeout, tooSlow)
-}
-
 type listPage struct {
 	Tools      jsonv.Value `json:"tools"`
 	NextCursor jsonv.Value `json:"nextCursor"`

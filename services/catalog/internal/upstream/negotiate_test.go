@@ -31,7 +31,7 @@ func TestEveryRevisionWorksAndIsRemembered(t *testing.T) {
 				f.target.Known = listing.Negotiated
 				assert.Equal(t, "{}", f.text("bot", "echo"))
 				assert.Equal(t, probes, f.Count("server/discover"))
-				assert.Equal(t, 2, f.Count("notifications/initialized"))
+				eventually(t, "two sessions", func() bool { return f.Count("notifications/initialized") == 2 })
 				if w != stdio {
 					header := f.Requests("tools/call")[0].Header
 					assert.Equal(t, revision, header.Get("MCP-Protocol-Version"))

@@ -41,10 +41,7 @@ func (p *Pool) checkDefinition(ctx context.Context, e *entry, review *Review) *F
 	if e.reviewed.all || e.reviewed.digests[review.Digest] {
 		return nil
 	}
-	ctx, cancel := p.listingContext(ctx)
-	defer cancel()
-	e.session.used.Store(true)
-	listing, f := e.session.list(ctx, p.opts)
+	listing, f := p.list(ctx, e)
 	if f != nil {
 		refusal := f.notSent().prefixed("its server is under review, and the tools of the new session cannot be listed: ")
 		refusal.sessionGone = f.sessionGone

@@ -2,8 +2,10 @@ package upstream
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -25,7 +27,9 @@ type crash struct {
 	cause *Failure
 }
 
-func (c crash) again(cause *Failure) crash { return crash{c.count + 1, time.Now(), cause} }
+func (c crash) again(cause *Failure) crash {
+	return crash{count: c.count + 1, at: time.Now(), cause: cause}
+}
 
 // wait returns a Failure while the process must not be started. One crash is
 // no pattern, and costs no wait.
@@ -33,7 +37,8 @@ func (c crash) wait() *Failure {
 	if c.count < 2 {
 		return nil
 	}
-	left := time.Until(c.at.Add(min(minRestartDelay<<min(c.count-2, 10), maxRestartDelay)))
+	delay := min(minRestartDelay<<min(c.count-2, 10), maxRestartDelay)
+	left := time.Until(c.at.Add(delay))
 	if left <= 0 {
 		return nil
 	}
@@ -54,14 +59,14 @@ func (p *Pool) Sweep(ctx context.Context, versions func(context.Context, []uuid.
 	held := map[uuid.UUID]bool{}
 	p.retireIf(func(e *entry) bool {
 		held[e.key.UID] = true
-		return e.users == 0 && time.Since(e.lastUsed) > p.opts.IdleTimeout
+		return e.idle() && time.Since(e.lastUsed) > p.opts.IdleTimeout
 	})
 	if len(held) == 0 {
 		return nil
 	}
 	current, err := versions(ctx, slices.Collect(maps.Keys(held)))
 	if err != nil {
-		return err
+		return fmt.Errorf("looking up servers: %w", err)
 	}
 	p.retireIf(func(e *entry) bool {
 		version, exists := current[e.key.UID]
@@ -70,27 +75,56 @@ func (p *Pool) Sweep(ctx context.Context, versions func(context.Context, []uuid.
 	return nil
 }
 
-// SweepCredentials closes what carries a credential that has been replaced or
-// deleted. existing returns those of the ids that have not.
-func (p *Pool) SweepCredentials(ctx context.Context, existing func(context.Context, []uuid.UUID) ([]uuid.UUID, error)) error {
-	gone := map[uuid.UUID]bool{}
+// Lookup returns those of the ids that are on record.
+type Lookup func(context.Context, []uuid.UUID) ([]uuid.UUID, error)
+
+// SweepCredentials closes what carries a credential that has been replaced or deleted.
+func (p *Pool) SweepCredentials(ctx context.Context, existing Lookup) error {
+	found, err := p.lookUp(ctx, existing, func(key Key) uuid.UUID { return key.Credential })
+	if err != nil {
+		return fmt.Errorf("looking up credentials: %w", err)
+	}
+	p.retireIf(func(e *entry) bool {
+		exists, asked := found[e.key.Credential]
+		return asked && !exists
+	})
+	return nil
+}
+
+// SweepBots closes the sessions of bots that have been deleted.
+func (p *Pool) SweepBots(ctx context.Context, deleted Lookup) error {
+	found, err := p.lookUp(ctx, deleted, botOf)
+	if err != nil {
+		return fmt.Errorf("looking up deleted bots: %w", err)
+	}
+	p.retireIf(func(e *entry) bool { return found[botOf(e.key)] })
+	return nil
+}
+
+// botOf returns the uid that a key's owner starts with, or uuid.Nil for a shared session.
+func botOf(key Key) uuid.UUID {
+	bot, _, _ := strings.Cut(key.Owner, "/")
+	uid, _ := uuid.Parse(bot)
+	return uid
+}
+
+// lookUp says, for each id that the pool's keys have, whether it is on record.
+func (p *Pool) lookUp(ctx context.Context, lookup Lookup, idOf func(Key) uuid.UUID) (map[uuid.UUID]bool, error) {
+	found := map[uuid.UUID]bool{}
 	p.mu.Lock()
 	for key := range p.entries {
-		gone[key.Credential] = true
+		found[idOf(key)] = false
 	}
 	p.mu.Unlock()
-	if delete(gone, uuid.Nil); len(gone) == 0 {
-		return nil
+	delete(found, uuid.Nil)
+	if len(found) == 0 {
+		return found, nil
 	}
-	current, err := existing(ctx, slices.Collect(maps.Keys(gone)))
-	if err != nil {
-		return err
+	ids, err := lookup(ctx, slices.Collect(maps.Keys(found)))
+	for _, id := range ids {
+		found[id] = true
 	}
-	for _, id := range current {
-		delete(gone, id)
-	}
-	p.retireIf(func(e *entry) bool { return gone[e.key.Credential] })
-	return nil
+	return found, err
 }
 
 func (p *Pool) retireIf(unwanted func(*entry) bool) {
@@ -110,12 +144,4 @@ func (p *Pool) retireIf(unwanted func(*entry) bool) {
 	// A dropped transport's connections close as they time out.
 	maps.DeleteFunc(p.transports, func(settings egress.TLS, _ *egress.Transport) bool { return !inUse[settings] })
 	maps.DeleteFunc(p.crashes, func(_ Key, c crash) bool { return time.Since(c.at) > crashMemory })
-}
-
-// Close ends every session and process, and waits for them. Nothing may be
-// using the pool.
-func (p *Pool) Close() {
-	p.stop()
-	p.retireIf(func(*entry) bool { return true })
-	p.closing.Wait()
 }

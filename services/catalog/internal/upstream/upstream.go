@@ -27,7 +27,8 @@ type Options struct {
 	MaxSessions      int           `default:"10000" help:"Most MCP sessions over HTTP on this replica. The longest idle one makes room."`
 	MaxProcesses     int           `default:"64" help:"Most stdio processes on this replica. The longest idle one makes room."`
 	IdleTimeout      time.Duration `default:"20m" help:"How long an unused session or process is kept."`
-	HandshakeTimeout time.Duration `default:"30s" help:"How long a server gets to start and to negotiate."`
+	HandshakeTimeout time.Duration `default:"30s" help:"How long an HTTP server gets to negotiate, unless it sets start_timeout."`
+	StartTimeout     time.Duration `default:"5m" help:"How long a stdio server gets to start and to negotiate, unless it sets start_timeout."`
 	ProbeTimeout     time.Duration `default:"3s" help:"How long to wait for an answer to server/discover before trying initialize."`
 
 	ListingTimeout  time.Duration `default:"30s" help:"How long a whole listing may take."`

@@ -1,0 +1,116 @@
+package upstream
+
+import (
+	"slices"
+
+	"github.com/google/uuid"
+)
+
+// Some stdio servers lock a data file, so that only one process of theirs works.
+// The second may exit, hang, or fail only once it is called, so the pool cannot
+// always tell. It therefore sees to it that the first process, which has the
+// lock, is a bot's, and that listings can do without one of their own.
+
+// processesOf returns a server's processes that are not gone. The pool must be locked.
+func (p *Pool) processesOf(server uuid.UUID) []*entry {
+	var found []*entry
+	for e := range p.processes {
+		if e.key.UID == server {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+// retireSuperseded retires the processes that the one for key replaces, without
+// waiting for a sweep to find them. The pool must be locked.
+func (p *Pool) retireSuperseded(key Key) {
+	for _, e := range p.processesOf(key.UID) {
+		// The shared owner has a process for each user's credential.
+		sameOwner := e.key.Owner == key.Owner && (key.Owner != "" || e.onlyLists)
+		if e.key.Version < key.Version || (e.key.Version == key.Version && sameOwner) {
+			p.retire(e, replaced)
+		}
+	}
+}
+
+// adopt gives the listings' process to an owner, if the server has no other, and
+// starts a spare for listings. One that the owner cannot have is retired, to free
+// its lock. The pool must be locked.
+func (p *Pool) adopt(server Server) (adopted, spare *entry) {
+	live := slices.DeleteFunc(p.processesOf(server.UID), func(e *entry) bool { return !e.live() })
+	if len(live) != 1 || !live[0].onlyLists || live[0].key.Version != server.Version {
+		return nil, nil
+	}
+	e := live[0]
+	// A listing that is under way must not see what the call does.
+	listing := e.users > 0 && !e.starting()
+	if listing || !e.first || e.key != server.shared() {
+		p.retire(e, replaced)
+		return nil, nil
+	}
+	p.rekey(e, server.Key)
+	if !e.starting() && p.admitted[stdioProcess] < p.opts.MaxProcesses {
+		server.Key = server.shared()
+		spare, _ = p.add(server) // The next listing meets any error again, and reports it.
+	}
+	return e, spare
+}
+
+// awaitTurn holds a process back until the siblings that are closing are gone. A
+// listing's process also lets the first one finish starting, and take the lock.
+func (p *Pool) awaitTurn(e *entry, siblings []*entry) {
+	p.mu.Lock()
+	onlyLists := e.onlyLists
+	p.mu.Unlock()
+	for _, other := range siblings {
+		switch {
+		case other.life.Err() != nil:
+			<-other.gone
+		case onlyLists && other.first:
+			e.waitFor(other.ready)
+		}
+	}
+}
+
+// awaitRetired waits for the retired siblings that may have kept a process from
+// starting, and reports whether there were any.
+func (p *Pool) awaitRetired(e *entry, siblings []*entry) bool {
+	p.mu.Lock()
+	retired := slices.DeleteFunc(siblings, func(other *entry) bool { return !other.retired || other.failure != nil })
+	p.mu.Unlock()
+	for _, other := range retired {
+		e.waitFor(other.gone)
+	}
+	return len(retired) > 0
+}
+
+func (e *entry) waitFor(done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-e.life.Done():
+	}
+}
+
+// lender returns a bot's working process that a listing may use in place of its
+// own, or nil. exclusive says that its own is known to fail.
+func (p *Pool) lender(key Key) (oldest *entry, exclusive bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, e := range p.processesOf(key.UID) {
+		usable := e.key.Owner != "" && e.key.shared() == key && e.working()
+		if usable && (oldest == nil || e.created.Before(oldest.created)) {
+			oldest = e
+		}
+	}
+	return oldest, oldest != nil && oldest.exclusive
+}
+
+// heldByAnother reports whether another owner has a working process of the server.
+func (p *Pool) heldByAnother(key Key) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.processesOf(key.UID), func(e *entry) bool {
+		return e.key.Owner != key.Owner && !e.onlyLists && e.working()
+	})
+}

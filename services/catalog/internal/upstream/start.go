@@ -1,0 +1,191 @@
+package upstream
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+)
+
+var openSessions = telemetry.Gauge("sessions", "Open MCP sessions, by kind: http or stdio.", "kind")
+
+// add starts to open a session, which goes on if its first user gives up. The
+// pool must be locked.
+func (p *Pool) add(server Server) (*entry, error) {
+	target, err := server.Target()
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return nil, f.notSent()
+	}
+	if err != nil {
+		return nil, err
+	}
+	e := &entry{
+		kind:           stdioProcess,
+		secrets:        newSecrets(target, server.Token),
+		created:        time.Now(),
+		mayStartSlowly: target.HTTP == nil || target.StartTimeout > 0,
+		ready:          make(chan struct{}),
+		gone:           make(chan struct{}),
+		key:            server.Key,
+		onlyLists:      true,
+	}
+	d := &dialer{
+		opts:        p.opts,
+		target:      target,
+		secrets:     e.secrets,
+		listChanged: func() { p.listChanged(server.UID) },
+	}
+	if target.HTTP != nil {
+		e.kind = httpSession
+		e.tls = target.HTTP.TLS
+		d.http, err = p.transport(e.tls)
+		if err != nil {
+			return nil, fail(failTLS, "TLS: %v", err).notSent()
+		}
+	}
+	if err := p.makeRoom(e.kind); err != nil {
+		return nil, err
+	}
+
+	var siblings []*entry
+	if e.kind == stdioProcess {
+		siblings = p.processesOf(server.UID)
+		e.first = !slices.ContainsFunc(siblings, (*entry).live)
+		p.processes[e] = true
+	}
+	e.life, e.end = context.WithCancel(p.life)
+	p.entries[e.key] = e
+	p.admitted[e.kind]++
+	p.running.Go(func() { p.run(e, d, siblings) })
+	return e, nil
+}
+
+func (p *Pool) transport(settings egress.TLS) (*egress.Transport, error) {
+	if t, ok := p.transports[settings]; ok {
+		return t, nil
+	}
+	t, err := p.network.Transport(settings)
+	if err == nil {
+		p.transports[settings] = t
+	}
+	return t, err
+}
+
+// makeRoom retires the longest idle entry of a kind, if the kind is at its limit.
+func (p *Pool) makeRoom(k kind) error {
+	limit := p.opts.MaxSessions
+	flag := "--max-sessions"
+	if k == stdioProcess {
+		limit = p.opts.MaxProcesses
+		flag = "--max-processes"
+	}
+	if p.admitted[k] < limit {
+		return nil
+	}
+	var idlest *entry
+	for _, e := range p.entries {
+		if e.kind == k && e.idle() && (idlest == nil || e.lastUsed.Before(idlest.lastUsed)) {
+			idlest = e
+		}
+	}
+	if idlest == nil {
+		return apierr.Overloaded.Errorf("all %d of this catalog replica's sessions of this kind are in use (%s); try again", limit, flag)
+	}
+	p.retire(idlest, lost)
+	return nil
+}
+
+// run opens an entry's session, and closes it when the entry's life ends.
+// siblings are the processes that its server had before it.
+func (p *Pool) run(e *entry, d *dialer, siblings []*entry) {
+	defer p.forget(e)
+	if e.kind == stdioProcess {
+		p.awaitTurn(e, siblings)
+		// Admission has left room, so this waits only for a process that is on its way out.
+		p.slots <- struct{}{}
+		defer func() { <-p.slots }()
+	}
+	open := openSessions.WithLabelValues(string(e.kind))
+	open.Inc()
+	defer open.Dec()
+
+	began := time.Now()
+	s, f := p.connect(e, d)
+	if f != nil && p.awaitRetired(e, siblings) {
+		s, f = p.connect(e, d)
+	}
+	e.startTime = time.Since(began)
+	p.started(e, s, f)
+	if f == nil {
+		<-e.life.Done()
+		s.close()
+	}
+}
+
+func (p *Pool) connect(e *entry, d *dialer) (*session, *Failure) {
+	if e.life.Err() != nil {
+		return nil, fail(failNetwork, "the catalog closed the session")
+	}
+	limit := cmp.Or(d.target.StartTimeout, p.opts.StartTimeout)
+	tooSlow := fail(failTimeout, "the process did not finish the handshake within %v (start_timeout, or else --start-timeout)", limit)
+	if e.kind == httpSession {
+		limit = cmp.Or(d.target.StartTimeout, p.opts.HandshakeTimeout)
+		tooSlow = fail(failTimeout, "the server did not finish the handshake within %v (start_timeout, or else --handshake-timeout)", limit)
+	}
+	ctx, cancel := context.WithTimeoutCause(e.life, limit, tooSlow)
+	defer cancel()
+	return d.connect(ctx)
+}
+
+// started hands the outcome of a start to those who wait for it.
+func (p *Pool) started(e *entry, s *session, f *Failure) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	defer close(e.ready)
+	e.lastUsed = time.Now()
+	if f != nil {
+		// Whatever became of the handshake, no tool was called.
+		e.failure = f.notSent()
+		p.retire(e, replaced)
+		return
+	}
+	e.session = s
+	e.anonymous = s.anonymous()
+	if e.anonymous && !e.retired && p.entries[e.key.shared()] == nil {
+		p.rekey(e, e.key.shared())
+	}
+}
+
+func (p *Pool) forget(e *entry) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.processes, e)
+	close(e.gone)
+}
+
+// await waits until an entry's session can be used, for no longer than patience.
+func (e *entry) await(ctx context.Context, patience time.Duration) *Failure {
+	if !e.starting() {
+		return e.failure
+	}
+	select {
+	case <-e.ready:
+		return e.failure
+	case <-ctx.Done():
+		return Classify(context.Cause(ctx)).notSent()
+	case <-time.After(patience):
+	}
+	waited := time.Since(e.created).Round(time.Millisecond)
+	if !e.mayStartSlowly {
+		return fail(failTimeout, "the server has not finished the handshake after %v (--listing-timeout)", waited).notSent()
+	}
+	f := fail(failTimeout, "the server is still starting after %v, and may go on until its start_timeout "+
+		"(a call waits for call_timeout, and a listing for --listing-timeout)", waited)
+	f.Starting = true
+	return f.notSent()
+}
