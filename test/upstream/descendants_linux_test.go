@@ -60,7 +60,7 @@ func living(t *testing.T, server *catalogv1.Server) []*os.Process {
 	noted, err := os.ReadFile(filepath.Join(server.GetStdio().GetWorkingDir(), "pids"))
 	require.NoError(t, err)
 	var processes []*os.Process
-	for _, field := range strings.Fields(string(noted)) {
+	for field := range strings.FieldsSeq(string(noted)) {
 		pid, err := strconv.Atoi(field)
 		require.NoError(t, err)
 		process, err := os.FindProcess(pid)

@@ -128,7 +128,7 @@ func (s *supervisor) start(o order) error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
-	pid, err := syscall.ForkExec(o.Path, o.Args, &syscall.ProcAttr{
+	pid, err := syscall.ForkExec(o.Path, o.Args, &syscall.ProcAttr{ //nolint:gosec // The catalog checked it.
 		Dir:   o.Dir,
 		Env:   o.Env,
 		Files: []uintptr{0, 1, 2},
