@@ -82,7 +82,9 @@ func relay(address string) {
 	}
 	go func() {
 		_, _ = io.Copy(conn, os.Stdin)
-		_ = conn.Close()
+		if os.Getenv(lingerVariable) == "" {
+			_ = conn.Close()
+		}
 	}()
 	_, _ = io.Copy(os.Stdout, conn)
 }

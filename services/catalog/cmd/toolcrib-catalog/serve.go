@@ -97,7 +97,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	background.Go(func() { loop.Every(ctx, reload.Interval/2, "following the key file", keys.Update) })
 	background.Go(func() {
 		loop.Every(ctx, sweepInterval, "closing outdated sessions", func(ctx context.Context) error {
-			return errors.Join(pool.Sweep(ctx, servers.Versions), pool.SweepCredentials(ctx, vault.Existing))
+			return errors.Join(pool.Sweep(ctx, servers.Versions), pool.SweepCredentials(ctx, vault.Existing), pool.SweepBots(ctx, db.DeletedBots))
 		})
 	})
 

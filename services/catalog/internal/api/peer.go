@@ -59,11 +59,21 @@ func (s *peerService) DeleteServer(ctx context.Context, req *catalogv1.DeleteSer
 	return &catalogv1.DeleteServerResponse{Event: eventProto(deleted.Event)}, nil
 }
 
-func (s *peerService) ResolveServers(ctx context.Context, req *catalogv1.ResolveServersRequest) (*catalogv1.ResolveServersResponse, error) {
-	uids := make([]uuid.UUID, len(req.GetUids()))
-	for i, uid := range req.GetUids() {
-		uids[i] = uuid.MustParse(uid)
+func (s *peerService) CloseBotSessions(ctx context.Context, req *catalogv1.CloseBotSessionsRequest) (*catalogv1.CloseBotSessionsResponse, error) {
+	return &catalogv1.CloseBotSessionsResponse{}, s.Store.RecordDeletedBots(ctx, parseUIDs(req.GetBotUids()))
+}
+
+// parseUIDs parses uids that the request's validation has accepted.
+func parseUIDs(texts []string) []uuid.UUID {
+	uids := make([]uuid.UUID, len(texts))
+	for i, text := range texts {
+		uids[i] = uuid.MustParse(text)
 	}
+	return uids
+}
+
+func (s *peerService) ResolveServers(ctx context.Context, req *catalogv1.ResolveServersRequest) (*catalogv1.ResolveServersResponse, error) {
+	uids := parseUIDs(req.GetUids())
 	ids := slices.DeleteFunc(slices.Clone(req.GetIds()), func(id string) bool { return !toolref.ValidServerID(id) })
 	rows, err := s.Store.ResolveServers(ctx, ids, uids, req.GetAll())
 	if err != nil {

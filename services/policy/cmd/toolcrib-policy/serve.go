@@ -88,7 +88,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer background.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	background.Go(func() { (&follow.Follower{Store: db, Catalog: client, Defaults: c.Defaults}).Run(ctx) })
+	follower := &follow.Follower{Store: db, Catalog: client, Defaults: c.Defaults}
+	background.Go(func() { follower.Run(ctx) })
+	background.Go(func() { follower.ReportDeletedBots(ctx) })
 	background.Go(func() { parts.Hub.Run(ctx) })
 	background.Go(func() { parts.Pause.Run(ctx) })
 	background.Go(func() { parts.Trail.Retain(ctx, c.AuditRetention) })

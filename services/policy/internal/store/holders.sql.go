@@ -12,11 +12,45 @@ import (
 )
 
 const deleteHolder = `-- name: DeleteHolder :exec
-DELETE FROM holders WHERE uid = $1
+WITH deleted AS (DELETE FROM holders WHERE holders.uid = $1 RETURNING holders.uid, kind)
+INSERT INTO deleted_bots (uid) SELECT deleted.uid FROM deleted WHERE kind = 'bot' ON CONFLICT DO NOTHING
 `
 
 func (q *Queries) DeleteHolder(ctx context.Context, uid uuid.UUID) error {
 	_, err := q.db.Exec(ctx, deleteHolder, uid)
+	return err
+}
+
+const deletedBots = `-- name: DeletedBots :many
+SELECT uid FROM deleted_bots ORDER BY uid LIMIT $1
+`
+
+func (q *Queries) DeletedBots(ctx context.Context, maxRows int32) ([]uuid.UUID, error) {
+	rows, err := q.db.Query(ctx, deletedBots, maxRows)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []uuid.UUID
+	for rows.Next() {
+		var uid uuid.UUID
+		if err := rows.Scan(&uid); err != nil {
+			return nil, err
+		}
+		items = append(items, uid)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
+}
+
+const forgetDeletedBots = `-- name: ForgetDeletedBots :exec
+DELETE FROM deleted_bots WHERE uid = ANY ($1::uuid[])
+`
+
+func (q *Queries) ForgetDeletedBots(ctx context.Context, uids []uuid.UUID) error {
+	_, err := q.db.Exec(ctx, forgetDeletedBots, uids)
 	return err
 }
 

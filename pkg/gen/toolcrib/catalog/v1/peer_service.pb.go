@@ -25,6 +25,86 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type CloseBotSessionsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	BotUids       []string               `protobuf:"bytes,1,rep,name=bot_uids,json=botUids,proto3" json:"bot_uids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseBotSessionsRequest) Reset() {
+	*x = CloseBotSessionsRequest{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseBotSessionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseBotSessionsRequest) ProtoMessage() {}
+
+func (x *CloseBotSessionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseBotSessionsRequest.ProtoReflect.Descriptor instead.
+func (*CloseBotSessionsRequest) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *CloseBotSessionsRequest) GetBotUids() []string {
+	if x != nil {
+		return x.BotUids
+	}
+	return nil
+}
+
+type CloseBotSessionsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CloseBotSessionsResponse) Reset() {
+	*x = CloseBotSessionsResponse{}
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CloseBotSessionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CloseBotSessionsResponse) ProtoMessage() {}
+
+func (x *CloseBotSessionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CloseBotSessionsResponse.ProtoReflect.Descriptor instead.
+func (*CloseBotSessionsResponse) Descriptor() ([]byte, []int) {
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{1}
+}
+
 type ResolveServersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ids   []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
@@ -37,7 +117,7 @@ type ResolveServersRequest struct {
 
 func (x *ResolveServersRequest) Reset() {
 	*x = ResolveServersRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[0]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -49,7 +129,7 @@ func (x *ResolveServersRequest) String() string {
 func (*ResolveServersRequest) ProtoMessage() {}
 
 func (x *ResolveServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[0]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -62,7 +142,7 @@ func (x *ResolveServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveServersRequest.ProtoReflect.Descriptor instead.
 func (*ResolveServersRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{0}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ResolveServersRequest) GetIds() []string {
@@ -99,7 +179,7 @@ type ResolveServersResponse struct {
 
 func (x *ResolveServersResponse) Reset() {
 	*x = ResolveServersResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[1]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -111,7 +191,7 @@ func (x *ResolveServersResponse) String() string {
 func (*ResolveServersResponse) ProtoMessage() {}
 
 func (x *ResolveServersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[1]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -124,7 +204,7 @@ func (x *ResolveServersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveServersResponse.ProtoReflect.Descriptor instead.
 func (*ResolveServersResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{1}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ResolveServersResponse) GetServers() []*ResolveServersResponse_Server {
@@ -153,7 +233,7 @@ type ReadListsRequest struct {
 
 func (x *ReadListsRequest) Reset() {
 	*x = ReadListsRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[2]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -165,7 +245,7 @@ func (x *ReadListsRequest) String() string {
 func (*ReadListsRequest) ProtoMessage() {}
 
 func (x *ReadListsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[2]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -178,7 +258,7 @@ func (x *ReadListsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadListsRequest.ProtoReflect.Descriptor instead.
 func (*ReadListsRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{2}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReadListsRequest) GetServers() []*ReadListsRequest_Held {
@@ -208,7 +288,7 @@ type ReadListsResponse struct {
 
 func (x *ReadListsResponse) Reset() {
 	*x = ReadListsResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[3]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -220,7 +300,7 @@ func (x *ReadListsResponse) String() string {
 func (*ReadListsResponse) ProtoMessage() {}
 
 func (x *ReadListsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[3]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -233,7 +313,7 @@ func (x *ReadListsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadListsResponse.ProtoReflect.Descriptor instead.
 func (*ReadListsResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{3}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ReadListsResponse) GetServer() *ServerStatus {
@@ -280,7 +360,7 @@ type InvokeToolRequest struct {
 
 func (x *InvokeToolRequest) Reset() {
 	*x = InvokeToolRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[4]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -292,7 +372,7 @@ func (x *InvokeToolRequest) String() string {
 func (*InvokeToolRequest) ProtoMessage() {}
 
 func (x *InvokeToolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[4]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -305,7 +385,7 @@ func (x *InvokeToolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeToolRequest.ProtoReflect.Descriptor instead.
 func (*InvokeToolRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{4}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *InvokeToolRequest) GetServerUid() string {
@@ -377,7 +457,7 @@ type InvokeToolResponse struct {
 
 func (x *InvokeToolResponse) Reset() {
 	*x = InvokeToolResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[5]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -389,7 +469,7 @@ func (x *InvokeToolResponse) String() string {
 func (*InvokeToolResponse) ProtoMessage() {}
 
 func (x *InvokeToolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[5]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -402,7 +482,7 @@ func (x *InvokeToolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvokeToolResponse.ProtoReflect.Descriptor instead.
 func (*InvokeToolResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{5}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *InvokeToolResponse) GetResultJson() string {
@@ -435,7 +515,7 @@ type StreamToolRequest struct {
 
 func (x *StreamToolRequest) Reset() {
 	*x = StreamToolRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +527,7 @@ func (x *StreamToolRequest) String() string {
 func (*StreamToolRequest) ProtoMessage() {}
 
 func (x *StreamToolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[6]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +540,7 @@ func (x *StreamToolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamToolRequest.ProtoReflect.Descriptor instead.
 func (*StreamToolRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{6}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StreamToolRequest) GetCall() *InvokeToolRequest {
@@ -484,7 +564,7 @@ type StreamToolResponse struct {
 
 func (x *StreamToolResponse) Reset() {
 	*x = StreamToolResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +576,7 @@ func (x *StreamToolResponse) String() string {
 func (*StreamToolResponse) ProtoMessage() {}
 
 func (x *StreamToolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +589,7 @@ func (x *StreamToolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamToolResponse.ProtoReflect.Descriptor instead.
 func (*StreamToolResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{7}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *StreamToolResponse) GetEvent() isStreamToolResponse_Event {
@@ -581,7 +661,7 @@ type AuthorizeUserRequest struct {
 
 func (x *AuthorizeUserRequest) Reset() {
 	*x = AuthorizeUserRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +673,7 @@ func (x *AuthorizeUserRequest) String() string {
 func (*AuthorizeUserRequest) ProtoMessage() {}
 
 func (x *AuthorizeUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[8]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +686,7 @@ func (x *AuthorizeUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuthorizeUserRequest.ProtoReflect.Descriptor instead.
 func (*AuthorizeUserRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{8}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AuthorizeUserRequest) GetServerUid() string {
@@ -640,7 +720,7 @@ type AuthorizeUserResponse struct {
 
 func (x *AuthorizeUserResponse) Reset() {
 	*x = AuthorizeUserResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +732,7 @@ func (x *AuthorizeUserResponse) String() string {
 func (*AuthorizeUserResponse) ProtoMessage() {}
 
 func (x *AuthorizeUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +745,7 @@ func (x *AuthorizeUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuthorizeUserResponse.ProtoReflect.Descriptor instead.
 func (*AuthorizeUserResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{9}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AuthorizeUserResponse) GetAuthorizationUrl() string {
@@ -695,7 +775,7 @@ type DeleteServerRequest struct {
 
 func (x *DeleteServerRequest) Reset() {
 	*x = DeleteServerRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -707,7 +787,7 @@ func (x *DeleteServerRequest) String() string {
 func (*DeleteServerRequest) ProtoMessage() {}
 
 func (x *DeleteServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[10]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -720,7 +800,7 @@ func (x *DeleteServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteServerRequest.ProtoReflect.Descriptor instead.
 func (*DeleteServerRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{10}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DeleteServerRequest) GetUid() string {
@@ -755,7 +835,7 @@ type DeleteServerResponse struct {
 
 func (x *DeleteServerResponse) Reset() {
 	*x = DeleteServerResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +847,7 @@ func (x *DeleteServerResponse) String() string {
 func (*DeleteServerResponse) ProtoMessage() {}
 
 func (x *DeleteServerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[11]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +860,7 @@ func (x *DeleteServerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteServerResponse.ProtoReflect.Descriptor instead.
 func (*DeleteServerResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{11}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DeleteServerResponse) GetEvent() *Event {
@@ -807,7 +887,7 @@ type Apply struct {
 
 func (x *Apply) Reset() {
 	*x = Apply{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +899,7 @@ func (x *Apply) String() string {
 func (*Apply) ProtoMessage() {}
 
 func (x *Apply) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[12]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +912,7 @@ func (x *Apply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Apply.ProtoReflect.Descriptor instead.
 func (*Apply) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{12}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Apply) GetSource() string {
@@ -898,7 +978,7 @@ type ApplyServersRequest struct {
 
 func (x *ApplyServersRequest) Reset() {
 	*x = ApplyServersRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +990,7 @@ func (x *ApplyServersRequest) String() string {
 func (*ApplyServersRequest) ProtoMessage() {}
 
 func (x *ApplyServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[13]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +1003,7 @@ func (x *ApplyServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyServersRequest.ProtoReflect.Descriptor instead.
 func (*ApplyServersRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{13}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplyServersRequest) GetApply() *Apply {
@@ -968,7 +1048,7 @@ type Declaration struct {
 
 func (x *Declaration) Reset() {
 	*x = Declaration{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1060,7 @@ func (x *Declaration) String() string {
 func (*Declaration) ProtoMessage() {}
 
 func (x *Declaration) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[14]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1073,7 @@ func (x *Declaration) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Declaration.ProtoReflect.Descriptor instead.
 func (*Declaration) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{14}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Declaration) GetVariables() map[string]string {
@@ -1020,7 +1100,7 @@ type ApplyServersResponse struct {
 
 func (x *ApplyServersResponse) Reset() {
 	*x = ApplyServersResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1112,7 @@ func (x *ApplyServersResponse) String() string {
 func (*ApplyServersResponse) ProtoMessage() {}
 
 func (x *ApplyServersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[15]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1125,7 @@ func (x *ApplyServersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyServersResponse.ProtoReflect.Descriptor instead.
 func (*ApplyServersResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{15}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ApplyServersResponse) GetResults() []*ApplyServersResponse_Result {
@@ -1065,7 +1145,7 @@ type ExportServersRequest struct {
 
 func (x *ExportServersRequest) Reset() {
 	*x = ExportServersRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1157,7 @@ func (x *ExportServersRequest) String() string {
 func (*ExportServersRequest) ProtoMessage() {}
 
 func (x *ExportServersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[16]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1170,7 @@ func (x *ExportServersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportServersRequest.ProtoReflect.Descriptor instead.
 func (*ExportServersRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{16}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExportServersRequest) GetForAdmin() bool {
@@ -1109,7 +1189,7 @@ type ExportServersResponse struct {
 
 func (x *ExportServersResponse) Reset() {
 	*x = ExportServersResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1201,7 @@ func (x *ExportServersResponse) String() string {
 func (*ExportServersResponse) ProtoMessage() {}
 
 func (x *ExportServersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[17]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,7 +1214,7 @@ func (x *ExportServersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportServersResponse.ProtoReflect.Descriptor instead.
 func (*ExportServersResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{17}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExportServersResponse) GetServer() *Server {
@@ -1152,7 +1232,7 @@ type GetLastEventRequest struct {
 
 func (x *GetLastEventRequest) Reset() {
 	*x = GetLastEventRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1244,7 @@ func (x *GetLastEventRequest) String() string {
 func (*GetLastEventRequest) ProtoMessage() {}
 
 func (x *GetLastEventRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[18]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1257,7 @@ func (x *GetLastEventRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLastEventRequest.ProtoReflect.Descriptor instead.
 func (*GetLastEventRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{18}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{20}
 }
 
 type GetLastEventResponse struct {
@@ -1190,7 +1270,7 @@ type GetLastEventResponse struct {
 
 func (x *GetLastEventResponse) Reset() {
 	*x = GetLastEventResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1202,7 +1282,7 @@ func (x *GetLastEventResponse) String() string {
 func (*GetLastEventResponse) ProtoMessage() {}
 
 func (x *GetLastEventResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[19]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1215,7 +1295,7 @@ func (x *GetLastEventResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLastEventResponse.ProtoReflect.Descriptor instead.
 func (*GetLastEventResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{19}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *GetLastEventResponse) GetCursor() string {
@@ -1235,7 +1315,7 @@ type ListEventsRequest struct {
 
 func (x *ListEventsRequest) Reset() {
 	*x = ListEventsRequest{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1247,7 +1327,7 @@ func (x *ListEventsRequest) String() string {
 func (*ListEventsRequest) ProtoMessage() {}
 
 func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[20]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1260,7 +1340,7 @@ func (x *ListEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListEventsRequest) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{20}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListEventsRequest) GetAfter() string {
@@ -1280,7 +1360,7 @@ type ListEventsResponse struct {
 
 func (x *ListEventsResponse) Reset() {
 	*x = ListEventsResponse{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1292,7 +1372,7 @@ func (x *ListEventsResponse) String() string {
 func (*ListEventsResponse) ProtoMessage() {}
 
 func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[21]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1305,7 +1385,7 @@ func (x *ListEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListEventsResponse) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{21}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListEventsResponse) GetEvents() []*Event {
@@ -1325,7 +1405,7 @@ type ResolveServersResponse_Server struct {
 
 func (x *ResolveServersResponse_Server) Reset() {
 	*x = ResolveServersResponse_Server{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1337,7 +1417,7 @@ func (x *ResolveServersResponse_Server) String() string {
 func (*ResolveServersResponse_Server) ProtoMessage() {}
 
 func (x *ResolveServersResponse_Server) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[22]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1350,7 +1430,7 @@ func (x *ResolveServersResponse_Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResolveServersResponse_Server.ProtoReflect.Descriptor instead.
 func (*ResolveServersResponse_Server) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{1, 0}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *ResolveServersResponse_Server) GetId() string {
@@ -1378,7 +1458,7 @@ type ReadListsRequest_Held struct {
 
 func (x *ReadListsRequest_Held) Reset() {
 	*x = ReadListsRequest_Held{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1470,7 @@ func (x *ReadListsRequest_Held) String() string {
 func (*ReadListsRequest_Held) ProtoMessage() {}
 
 func (x *ReadListsRequest_Held) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[24]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1483,7 @@ func (x *ReadListsRequest_Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadListsRequest_Held.ProtoReflect.Descriptor instead.
 func (*ReadListsRequest_Held) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{2, 0}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{4, 0}
 }
 
 func (x *ReadListsRequest_Held) GetUid() string {
@@ -1435,7 +1515,7 @@ type ApplyServersResponse_Result struct {
 
 func (x *ApplyServersResponse_Result) Reset() {
 	*x = ApplyServersResponse_Result{}
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[27]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1527,7 @@ func (x *ApplyServersResponse_Result) String() string {
 func (*ApplyServersResponse_Result) ProtoMessage() {}
 
 func (x *ApplyServersResponse_Result) ProtoReflect() protoreflect.Message {
-	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[27]
+	mi := &file_toolcrib_catalog_v1_peer_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1540,7 @@ func (x *ApplyServersResponse_Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyServersResponse_Result.ProtoReflect.Descriptor instead.
 func (*ApplyServersResponse_Result) Descriptor() ([]byte, []int) {
-	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{15, 0}
+	return file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *ApplyServersResponse_Result) GetChange() *v1.Change {
@@ -1488,7 +1568,10 @@ var File_toolcrib_catalog_v1_peer_service_proto protoreflect.FileDescriptor
 
 const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\n" +
-	"&toolcrib/catalog/v1/peer_service.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ftoolcrib/catalog/v1/event.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x18toolcrib/v1/access.proto\x1a\x18toolcrib/v1/change.proto\"^\n" +
+	"&toolcrib/catalog/v1/peer_service.proto\x12\x13toolcrib.catalog.v1\x1a\x1bbuf/validate/validate.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ftoolcrib/catalog/v1/event.proto\x1a toolcrib/catalog/v1/server.proto\x1a\x1etoolcrib/catalog/v1/tool.proto\x1a\x18toolcrib/v1/access.proto\x1a\x18toolcrib/v1/change.proto\"E\n" +
+	"\x17CloseBotSessionsRequest\x12*\n" +
+	"\bbot_uids\x18\x01 \x03(\tB\x0f\xbaH\f\x92\x01\t\x18\x01\"\x05r\x03\xb0\x01\x01R\abotUids\"\x1a\n" +
+	"\x18CloseBotSessionsResponse\"^\n" +
 	"\x15ResolveServersRequest\x12\x10\n" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\x12!\n" +
 	"\x04uids\x18\x02 \x03(\tB\r\xbaH\n" +
@@ -1592,7 +1675,7 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\x11ListEventsRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\"H\n" +
 	"\x12ListEventsResponse\x122\n" +
-	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\xd0\b\n" +
+	"\x06events\x18\x01 \x03(\v2\x1a.toolcrib.catalog.v1.EventR\x06events2\xca\t\n" +
 	"\vPeerService\x12r\n" +
 	"\x0eResolveServers\x12*.toolcrib.catalog.v1.ResolveServersRequest\x1a+.toolcrib.catalog.v1.ResolveServersResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12e\n" +
@@ -1607,6 +1690,8 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\rAuthorizeUser\x12).toolcrib.catalog.v1.AuthorizeUserRequest\x1a*.toolcrib.catalog.v1.AuthorizeUserResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12l\n" +
 	"\fDeleteServer\x12(.toolcrib.catalog.v1.DeleteServerRequest\x1a).toolcrib.catalog.v1.DeleteServerResponse\"\a\xb2\xe1\x18\x03\n" +
+	"\x01\x04\x12x\n" +
+	"\x10CloseBotSessions\x12,.toolcrib.catalog.v1.CloseBotSessionsRequest\x1a-.toolcrib.catalog.v1.CloseBotSessionsResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12l\n" +
 	"\fApplyServers\x12(.toolcrib.catalog.v1.ApplyServersRequest\x1a).toolcrib.catalog.v1.ApplyServersResponse\"\a\xb2\xe1\x18\x03\n" +
 	"\x01\x04\x12q\n" +
@@ -1630,93 +1715,97 @@ func file_toolcrib_catalog_v1_peer_service_proto_rawDescGZIP() []byte {
 	return file_toolcrib_catalog_v1_peer_service_proto_rawDescData
 }
 
-var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_toolcrib_catalog_v1_peer_service_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_toolcrib_catalog_v1_peer_service_proto_goTypes = []any{
-	(*ResolveServersRequest)(nil),         // 0: toolcrib.catalog.v1.ResolveServersRequest
-	(*ResolveServersResponse)(nil),        // 1: toolcrib.catalog.v1.ResolveServersResponse
-	(*ReadListsRequest)(nil),              // 2: toolcrib.catalog.v1.ReadListsRequest
-	(*ReadListsResponse)(nil),             // 3: toolcrib.catalog.v1.ReadListsResponse
-	(*InvokeToolRequest)(nil),             // 4: toolcrib.catalog.v1.InvokeToolRequest
-	(*InvokeToolResponse)(nil),            // 5: toolcrib.catalog.v1.InvokeToolResponse
-	(*StreamToolRequest)(nil),             // 6: toolcrib.catalog.v1.StreamToolRequest
-	(*StreamToolResponse)(nil),            // 7: toolcrib.catalog.v1.StreamToolResponse
-	(*AuthorizeUserRequest)(nil),          // 8: toolcrib.catalog.v1.AuthorizeUserRequest
-	(*AuthorizeUserResponse)(nil),         // 9: toolcrib.catalog.v1.AuthorizeUserResponse
-	(*DeleteServerRequest)(nil),           // 10: toolcrib.catalog.v1.DeleteServerRequest
-	(*DeleteServerResponse)(nil),          // 11: toolcrib.catalog.v1.DeleteServerResponse
-	(*Apply)(nil),                         // 12: toolcrib.catalog.v1.Apply
-	(*ApplyServersRequest)(nil),           // 13: toolcrib.catalog.v1.ApplyServersRequest
-	(*Declaration)(nil),                   // 14: toolcrib.catalog.v1.Declaration
-	(*ApplyServersResponse)(nil),          // 15: toolcrib.catalog.v1.ApplyServersResponse
-	(*ExportServersRequest)(nil),          // 16: toolcrib.catalog.v1.ExportServersRequest
-	(*ExportServersResponse)(nil),         // 17: toolcrib.catalog.v1.ExportServersResponse
-	(*GetLastEventRequest)(nil),           // 18: toolcrib.catalog.v1.GetLastEventRequest
-	(*GetLastEventResponse)(nil),          // 19: toolcrib.catalog.v1.GetLastEventResponse
-	(*ListEventsRequest)(nil),             // 20: toolcrib.catalog.v1.ListEventsRequest
-	(*ListEventsResponse)(nil),            // 21: toolcrib.catalog.v1.ListEventsResponse
-	(*ResolveServersResponse_Server)(nil), // 22: toolcrib.catalog.v1.ResolveServersResponse.Server
-	nil,                                   // 23: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	(*ReadListsRequest_Held)(nil),         // 24: toolcrib.catalog.v1.ReadListsRequest.Held
-	nil,                                   // 25: toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry
-	nil,                                   // 26: toolcrib.catalog.v1.Declaration.VariablesEntry
-	(*ApplyServersResponse_Result)(nil),   // 27: toolcrib.catalog.v1.ApplyServersResponse.Result
-	(*durationpb.Duration)(nil),           // 28: google.protobuf.Duration
-	(*ServerStatus)(nil),                  // 29: toolcrib.catalog.v1.ServerStatus
-	(*Tool)(nil),                          // 30: toolcrib.catalog.v1.Tool
-	(*Progress)(nil),                      // 31: toolcrib.catalog.v1.Progress
-	(*Actor)(nil),                         // 32: toolcrib.catalog.v1.Actor
-	(*timestamppb.Timestamp)(nil),         // 33: google.protobuf.Timestamp
-	(*Event)(nil),                         // 34: toolcrib.catalog.v1.Event
-	(*Server)(nil),                        // 35: toolcrib.catalog.v1.Server
-	(*v1.Change)(nil),                     // 36: toolcrib.v1.Change
+	(*CloseBotSessionsRequest)(nil),       // 0: toolcrib.catalog.v1.CloseBotSessionsRequest
+	(*CloseBotSessionsResponse)(nil),      // 1: toolcrib.catalog.v1.CloseBotSessionsResponse
+	(*ResolveServersRequest)(nil),         // 2: toolcrib.catalog.v1.ResolveServersRequest
+	(*ResolveServersResponse)(nil),        // 3: toolcrib.catalog.v1.ResolveServersResponse
+	(*ReadListsRequest)(nil),              // 4: toolcrib.catalog.v1.ReadListsRequest
+	(*ReadListsResponse)(nil),             // 5: toolcrib.catalog.v1.ReadListsResponse
+	(*InvokeToolRequest)(nil),             // 6: toolcrib.catalog.v1.InvokeToolRequest
+	(*InvokeToolResponse)(nil),            // 7: toolcrib.catalog.v1.InvokeToolResponse
+	(*StreamToolRequest)(nil),             // 8: toolcrib.catalog.v1.StreamToolRequest
+	(*StreamToolResponse)(nil),            // 9: toolcrib.catalog.v1.StreamToolResponse
+	(*AuthorizeUserRequest)(nil),          // 10: toolcrib.catalog.v1.AuthorizeUserRequest
+	(*AuthorizeUserResponse)(nil),         // 11: toolcrib.catalog.v1.AuthorizeUserResponse
+	(*DeleteServerRequest)(nil),           // 12: toolcrib.catalog.v1.DeleteServerRequest
+	(*DeleteServerResponse)(nil),          // 13: toolcrib.catalog.v1.DeleteServerResponse
+	(*Apply)(nil),                         // 14: toolcrib.catalog.v1.Apply
+	(*ApplyServersRequest)(nil),           // 15: toolcrib.catalog.v1.ApplyServersRequest
+	(*Declaration)(nil),                   // 16: toolcrib.catalog.v1.Declaration
+	(*ApplyServersResponse)(nil),          // 17: toolcrib.catalog.v1.ApplyServersResponse
+	(*ExportServersRequest)(nil),          // 18: toolcrib.catalog.v1.ExportServersRequest
+	(*ExportServersResponse)(nil),         // 19: toolcrib.catalog.v1.ExportServersResponse
+	(*GetLastEventRequest)(nil),           // 20: toolcrib.catalog.v1.GetLastEventRequest
+	(*GetLastEventResponse)(nil),          // 21: toolcrib.catalog.v1.GetLastEventResponse
+	(*ListEventsRequest)(nil),             // 22: toolcrib.catalog.v1.ListEventsRequest
+	(*ListEventsResponse)(nil),            // 23: toolcrib.catalog.v1.ListEventsResponse
+	(*ResolveServersResponse_Server)(nil), // 24: toolcrib.catalog.v1.ResolveServersResponse.Server
+	nil,                                   // 25: toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	(*ReadListsRequest_Held)(nil),         // 26: toolcrib.catalog.v1.ReadListsRequest.Held
+	nil,                                   // 27: toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry
+	nil,                                   // 28: toolcrib.catalog.v1.Declaration.VariablesEntry
+	(*ApplyServersResponse_Result)(nil),   // 29: toolcrib.catalog.v1.ApplyServersResponse.Result
+	(*durationpb.Duration)(nil),           // 30: google.protobuf.Duration
+	(*ServerStatus)(nil),                  // 31: toolcrib.catalog.v1.ServerStatus
+	(*Tool)(nil),                          // 32: toolcrib.catalog.v1.Tool
+	(*Progress)(nil),                      // 33: toolcrib.catalog.v1.Progress
+	(*Actor)(nil),                         // 34: toolcrib.catalog.v1.Actor
+	(*timestamppb.Timestamp)(nil),         // 35: google.protobuf.Timestamp
+	(*Event)(nil),                         // 36: toolcrib.catalog.v1.Event
+	(*Server)(nil),                        // 37: toolcrib.catalog.v1.Server
+	(*v1.Change)(nil),                     // 38: toolcrib.v1.Change
 }
 var file_toolcrib_catalog_v1_peer_service_proto_depIdxs = []int32{
-	22, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
-	23, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
-	24, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
-	28, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
-	29, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
-	30, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
-	4,  // 6: toolcrib.catalog.v1.StreamToolRequest.call:type_name -> toolcrib.catalog.v1.InvokeToolRequest
-	31, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
-	5,  // 8: toolcrib.catalog.v1.StreamToolResponse.result:type_name -> toolcrib.catalog.v1.InvokeToolResponse
-	32, // 9: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	33, // 10: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
-	32, // 11: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	12, // 12: toolcrib.catalog.v1.DeleteServerRequest.apply:type_name -> toolcrib.catalog.v1.Apply
-	34, // 13: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
-	12, // 14: toolcrib.catalog.v1.ApplyServersRequest.apply:type_name -> toolcrib.catalog.v1.Apply
-	32, // 15: toolcrib.catalog.v1.ApplyServersRequest.actor:type_name -> toolcrib.catalog.v1.Actor
-	35, // 16: toolcrib.catalog.v1.ApplyServersRequest.servers:type_name -> toolcrib.catalog.v1.Server
-	25, // 17: toolcrib.catalog.v1.ApplyServersRequest.declarations:type_name -> toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry
-	26, // 18: toolcrib.catalog.v1.Declaration.variables:type_name -> toolcrib.catalog.v1.Declaration.VariablesEntry
-	27, // 19: toolcrib.catalog.v1.ApplyServersResponse.results:type_name -> toolcrib.catalog.v1.ApplyServersResponse.Result
-	35, // 20: toolcrib.catalog.v1.ExportServersResponse.server:type_name -> toolcrib.catalog.v1.Server
-	34, // 21: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
-	14, // 22: toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry.value:type_name -> toolcrib.catalog.v1.Declaration
-	36, // 23: toolcrib.catalog.v1.ApplyServersResponse.Result.change:type_name -> toolcrib.v1.Change
-	0,  // 24: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
-	2,  // 25: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
-	4,  // 26: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
-	6,  // 27: toolcrib.catalog.v1.PeerService.StreamTool:input_type -> toolcrib.catalog.v1.StreamToolRequest
-	8,  // 28: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
-	10, // 29: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
-	13, // 30: toolcrib.catalog.v1.PeerService.ApplyServers:input_type -> toolcrib.catalog.v1.ApplyServersRequest
-	16, // 31: toolcrib.catalog.v1.PeerService.ExportServers:input_type -> toolcrib.catalog.v1.ExportServersRequest
-	18, // 32: toolcrib.catalog.v1.PeerService.GetLastEvent:input_type -> toolcrib.catalog.v1.GetLastEventRequest
-	20, // 33: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
-	1,  // 34: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
-	3,  // 35: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
-	5,  // 36: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
-	7,  // 37: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
-	9,  // 38: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
-	11, // 39: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
-	15, // 40: toolcrib.catalog.v1.PeerService.ApplyServers:output_type -> toolcrib.catalog.v1.ApplyServersResponse
-	17, // 41: toolcrib.catalog.v1.PeerService.ExportServers:output_type -> toolcrib.catalog.v1.ExportServersResponse
-	19, // 42: toolcrib.catalog.v1.PeerService.GetLastEvent:output_type -> toolcrib.catalog.v1.GetLastEventResponse
-	21, // 43: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
-	34, // [34:44] is the sub-list for method output_type
-	24, // [24:34] is the sub-list for method input_type
+	24, // 0: toolcrib.catalog.v1.ResolveServersResponse.servers:type_name -> toolcrib.catalog.v1.ResolveServersResponse.Server
+	25, // 1: toolcrib.catalog.v1.ResolveServersResponse.suggestions:type_name -> toolcrib.catalog.v1.ResolveServersResponse.SuggestionsEntry
+	26, // 2: toolcrib.catalog.v1.ReadListsRequest.servers:type_name -> toolcrib.catalog.v1.ReadListsRequest.Held
+	30, // 3: toolcrib.catalog.v1.ReadListsRequest.max_wait:type_name -> google.protobuf.Duration
+	31, // 4: toolcrib.catalog.v1.ReadListsResponse.server:type_name -> toolcrib.catalog.v1.ServerStatus
+	32, // 5: toolcrib.catalog.v1.ReadListsResponse.tools:type_name -> toolcrib.catalog.v1.Tool
+	6,  // 6: toolcrib.catalog.v1.StreamToolRequest.call:type_name -> toolcrib.catalog.v1.InvokeToolRequest
+	33, // 7: toolcrib.catalog.v1.StreamToolResponse.progress:type_name -> toolcrib.catalog.v1.Progress
+	7,  // 8: toolcrib.catalog.v1.StreamToolResponse.result:type_name -> toolcrib.catalog.v1.InvokeToolResponse
+	34, // 9: toolcrib.catalog.v1.AuthorizeUserRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	35, // 10: toolcrib.catalog.v1.AuthorizeUserResponse.expire_time:type_name -> google.protobuf.Timestamp
+	34, // 11: toolcrib.catalog.v1.DeleteServerRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	14, // 12: toolcrib.catalog.v1.DeleteServerRequest.apply:type_name -> toolcrib.catalog.v1.Apply
+	36, // 13: toolcrib.catalog.v1.DeleteServerResponse.event:type_name -> toolcrib.catalog.v1.Event
+	14, // 14: toolcrib.catalog.v1.ApplyServersRequest.apply:type_name -> toolcrib.catalog.v1.Apply
+	34, // 15: toolcrib.catalog.v1.ApplyServersRequest.actor:type_name -> toolcrib.catalog.v1.Actor
+	37, // 16: toolcrib.catalog.v1.ApplyServersRequest.servers:type_name -> toolcrib.catalog.v1.Server
+	27, // 17: toolcrib.catalog.v1.ApplyServersRequest.declarations:type_name -> toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry
+	28, // 18: toolcrib.catalog.v1.Declaration.variables:type_name -> toolcrib.catalog.v1.Declaration.VariablesEntry
+	29, // 19: toolcrib.catalog.v1.ApplyServersResponse.results:type_name -> toolcrib.catalog.v1.ApplyServersResponse.Result
+	37, // 20: toolcrib.catalog.v1.ExportServersResponse.server:type_name -> toolcrib.catalog.v1.Server
+	36, // 21: toolcrib.catalog.v1.ListEventsResponse.events:type_name -> toolcrib.catalog.v1.Event
+	16, // 22: toolcrib.catalog.v1.ApplyServersRequest.DeclarationsEntry.value:type_name -> toolcrib.catalog.v1.Declaration
+	38, // 23: toolcrib.catalog.v1.ApplyServersResponse.Result.change:type_name -> toolcrib.v1.Change
+	2,  // 24: toolcrib.catalog.v1.PeerService.ResolveServers:input_type -> toolcrib.catalog.v1.ResolveServersRequest
+	4,  // 25: toolcrib.catalog.v1.PeerService.ReadLists:input_type -> toolcrib.catalog.v1.ReadListsRequest
+	6,  // 26: toolcrib.catalog.v1.PeerService.InvokeTool:input_type -> toolcrib.catalog.v1.InvokeToolRequest
+	8,  // 27: toolcrib.catalog.v1.PeerService.StreamTool:input_type -> toolcrib.catalog.v1.StreamToolRequest
+	10, // 28: toolcrib.catalog.v1.PeerService.AuthorizeUser:input_type -> toolcrib.catalog.v1.AuthorizeUserRequest
+	12, // 29: toolcrib.catalog.v1.PeerService.DeleteServer:input_type -> toolcrib.catalog.v1.DeleteServerRequest
+	0,  // 30: toolcrib.catalog.v1.PeerService.CloseBotSessions:input_type -> toolcrib.catalog.v1.CloseBotSessionsRequest
+	15, // 31: toolcrib.catalog.v1.PeerService.ApplyServers:input_type -> toolcrib.catalog.v1.ApplyServersRequest
+	18, // 32: toolcrib.catalog.v1.PeerService.ExportServers:input_type -> toolcrib.catalog.v1.ExportServersRequest
+	20, // 33: toolcrib.catalog.v1.PeerService.GetLastEvent:input_type -> toolcrib.catalog.v1.GetLastEventRequest
+	22, // 34: toolcrib.catalog.v1.PeerService.ListEvents:input_type -> toolcrib.catalog.v1.ListEventsRequest
+	3,  // 35: toolcrib.catalog.v1.PeerService.ResolveServers:output_type -> toolcrib.catalog.v1.ResolveServersResponse
+	5,  // 36: toolcrib.catalog.v1.PeerService.ReadLists:output_type -> toolcrib.catalog.v1.ReadListsResponse
+	7,  // 37: toolcrib.catalog.v1.PeerService.InvokeTool:output_type -> toolcrib.catalog.v1.InvokeToolResponse
+	9,  // 38: toolcrib.catalog.v1.PeerService.StreamTool:output_type -> toolcrib.catalog.v1.StreamToolResponse
+	11, // 39: toolcrib.catalog.v1.PeerService.AuthorizeUser:output_type -> toolcrib.catalog.v1.AuthorizeUserResponse
+	13, // 40: toolcrib.catalog.v1.PeerService.DeleteServer:output_type -> toolcrib.catalog.v1.DeleteServerResponse
+	1,  // 41: toolcrib.catalog.v1.PeerService.CloseBotSessions:output_type -> toolcrib.catalog.v1.CloseBotSessionsResponse
+	17, // 42: toolcrib.catalog.v1.PeerService.ApplyServers:output_type -> toolcrib.catalog.v1.ApplyServersResponse
+	19, // 43: toolcrib.catalog.v1.PeerService.ExportServers:output_type -> toolcrib.catalog.v1.ExportServersResponse
+	21, // 44: toolcrib.catalog.v1.PeerService.GetLastEvent:output_type -> toolcrib.catalog.v1.GetLastEventResponse
+	23, // 45: toolcrib.catalog.v1.PeerService.ListEvents:output_type -> toolcrib.catalog.v1.ListEventsResponse
+	35, // [35:46] is the sub-list for method output_type
+	24, // [24:35] is the sub-list for method input_type
 	24, // [24:24] is the sub-list for extension type_name
 	24, // [24:24] is the sub-list for extension extendee
 	0,  // [0:24] is the sub-list for field type_name
@@ -1730,7 +1819,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_init() {
 	file_toolcrib_catalog_v1_event_proto_init()
 	file_toolcrib_catalog_v1_server_proto_init()
 	file_toolcrib_catalog_v1_tool_proto_init()
-	file_toolcrib_catalog_v1_peer_service_proto_msgTypes[7].OneofWrappers = []any{
+	file_toolcrib_catalog_v1_peer_service_proto_msgTypes[9].OneofWrappers = []any{
 		(*StreamToolResponse_Progress)(nil),
 		(*StreamToolResponse_LogJson)(nil),
 		(*StreamToolResponse_Result)(nil),
@@ -1741,7 +1830,7 @@ func file_toolcrib_catalog_v1_peer_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolcrib_catalog_v1_peer_service_proto_rawDesc), len(file_toolcrib_catalog_v1_peer_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,16 +19,17 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PeerService_ResolveServers_FullMethodName = "/toolcrib.catalog.v1.PeerService/ResolveServers"
-	PeerService_ReadLists_FullMethodName      = "/toolcrib.catalog.v1.PeerService/ReadLists"
-	PeerService_InvokeTool_FullMethodName     = "/toolcrib.catalog.v1.PeerService/InvokeTool"
-	PeerService_StreamTool_FullMethodName     = "/toolcrib.catalog.v1.PeerService/StreamTool"
-	PeerService_AuthorizeUser_FullMethodName  = "/toolcrib.catalog.v1.PeerService/AuthorizeUser"
-	PeerService_DeleteServer_FullMethodName   = "/toolcrib.catalog.v1.PeerService/DeleteServer"
-	PeerService_ApplyServers_FullMethodName   = "/toolcrib.catalog.v1.PeerService/ApplyServers"
-	PeerService_ExportServers_FullMethodName  = "/toolcrib.catalog.v1.PeerService/ExportServers"
-	PeerService_GetLastEvent_FullMethodName   = "/toolcrib.catalog.v1.PeerService/GetLastEvent"
-	PeerService_ListEvents_FullMethodName     = "/toolcrib.catalog.v1.PeerService/ListEvents"
+	PeerService_ResolveServers_FullMethodName   = "/toolcrib.catalog.v1.PeerService/ResolveServers"
+	PeerService_ReadLists_FullMethodName        = "/toolcrib.catalog.v1.PeerService/ReadLists"
+	PeerService_InvokeTool_FullMethodName       = "/toolcrib.catalog.v1.PeerService/InvokeTool"
+	PeerService_StreamTool_FullMethodName       = "/toolcrib.catalog.v1.PeerService/StreamTool"
+	PeerService_AuthorizeUser_FullMethodName    = "/toolcrib.catalog.v1.PeerService/AuthorizeUser"
+	PeerService_DeleteServer_FullMethodName     = "/toolcrib.catalog.v1.PeerService/DeleteServer"
+	PeerService_CloseBotSessions_FullMethodName = "/toolcrib.catalog.v1.PeerService/CloseBotSessions"
+	PeerService_ApplyServers_FullMethodName     = "/toolcrib.catalog.v1.PeerService/ApplyServers"
+	PeerService_ExportServers_FullMethodName    = "/toolcrib.catalog.v1.PeerService/ExportServers"
+	PeerService_GetLastEvent_FullMethodName     = "/toolcrib.catalog.v1.PeerService/GetLastEvent"
+	PeerService_ListEvents_FullMethodName       = "/toolcrib.catalog.v1.PeerService/ListEvents"
 )
 
 // PeerServiceClient is the client API for PeerService service.
@@ -53,6 +54,9 @@ type PeerServiceClient interface {
 	// Deletes a server with its tools and credentials and appends server.deleted, in
 	// one transaction. Deleting a server that is gone succeeds.
 	DeleteServer(ctx context.Context, in *DeleteServerRequest, opts ...grpc.CallOption) (*DeleteServerResponse, error)
+	// Records that bots have been deleted. Every replica then closes their sessions
+	// and processes, as soon as no call is running in them. It is safe to repeat.
+	CloseBotSessions(ctx context.Context, in *CloseBotSessionsRequest, opts ...grpc.CallOption) (*CloseBotSessionsResponse, error)
 	// Brings a source's servers into line with its config, in one transaction
 	// that checks and advances its generation. It deletes none.
 	ApplyServers(ctx context.Context, in *ApplyServersRequest, opts ...grpc.CallOption) (*ApplyServersResponse, error)
@@ -151,6 +155,16 @@ func (c *peerServiceClient) DeleteServer(ctx context.Context, in *DeleteServerRe
 	return out, nil
 }
 
+func (c *peerServiceClient) CloseBotSessions(ctx context.Context, in *CloseBotSessionsRequest, opts ...grpc.CallOption) (*CloseBotSessionsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CloseBotSessionsResponse)
+	err := c.cc.Invoke(ctx, PeerService_CloseBotSessions_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *peerServiceClient) ApplyServers(ctx context.Context, in *ApplyServersRequest, opts ...grpc.CallOption) (*ApplyServersResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ApplyServersResponse)
@@ -222,6 +236,9 @@ type PeerServiceServer interface {
 	// Deletes a server with its tools and credentials and appends server.deleted, in
 	// one transaction. Deleting a server that is gone succeeds.
 	DeleteServer(context.Context, *DeleteServerRequest) (*DeleteServerResponse, error)
+	// Records that bots have been deleted. Every replica then closes their sessions
+	// and processes, as soon as no call is running in them. It is safe to repeat.
+	CloseBotSessions(context.Context, *CloseBotSessionsRequest) (*CloseBotSessionsResponse, error)
 	// Brings a source's servers into line with its config, in one transaction
 	// that checks and advances its generation. It deletes none.
 	ApplyServers(context.Context, *ApplyServersRequest) (*ApplyServersResponse, error)
@@ -259,6 +276,9 @@ func (UnimplementedPeerServiceServer) AuthorizeUser(context.Context, *AuthorizeU
 }
 func (UnimplementedPeerServiceServer) DeleteServer(context.Context, *DeleteServerRequest) (*DeleteServerResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteServer not implemented")
+}
+func (UnimplementedPeerServiceServer) CloseBotSessions(context.Context, *CloseBotSessionsRequest) (*CloseBotSessionsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CloseBotSessions not implemented")
 }
 func (UnimplementedPeerServiceServer) ApplyServers(context.Context, *ApplyServersRequest) (*ApplyServersResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApplyServers not implemented")
@@ -387,6 +407,24 @@ func _PeerService_DeleteServer_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PeerService_CloseBotSessions_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CloseBotSessionsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PeerServiceServer).CloseBotSessions(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PeerService_CloseBotSessions_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PeerServiceServer).CloseBotSessions(ctx, req.(*CloseBotSessionsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _PeerService_ApplyServers_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ApplyServersRequest)
 	if err := dec(in); err != nil {
@@ -474,6 +512,10 @@ var PeerService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteServer",
 			Handler:    _PeerService_DeleteServer_Handler,
+		},
+		{
+			MethodName: "CloseBotSessions",
+			Handler:    _PeerService_CloseBotSessions_Handler,
 		},
 		{
 			MethodName: "ApplyServers",

@@ -19,4 +19,11 @@ SELECT * FROM holders WHERE kind = @kind AND id > @after ORDER BY id LIMIT @max_
 UPDATE holders SET description = $2, labels = $3, disabled = $4, disabled_by = $5, revision = revision + 1 WHERE uid = $1 RETURNING *;
 
 -- name: DeleteHolder :exec
-DELETE FROM holders WHERE uid = $1;
+WITH deleted AS (DELETE FROM holders WHERE holders.uid = $1 RETURNING holders.uid, kind)
+INSERT INTO deleted_bots (uid) SELECT deleted.uid FROM deleted WHERE kind = 'bot' ON CONFLICT DO NOTHING;
+
+-- name: DeletedBots :many
+SELECT uid FROM deleted_bots ORDER BY uid LIMIT @max_rows;
+
+-- name: ForgetDeletedBots :exec
+DELETE FROM deleted_bots WHERE uid = ANY (@uids::uuid[]);

@@ -1,0 +1,33 @@
+package follow
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/loop"
+)
+
+const (
+	reportInterval = time.Second
+	maxReport      = 10_000
+)
+
+// ReportDeletedBots tells the catalog of deleted bots, so that it closes their
+// sessions, until ctx ends. A deletion only leaves a row for this, and so needs no
+// catalog. Several replicas may report the same bot, which does no harm.
+func (f *Follower) ReportDeletedBots(ctx context.Context) {
+	loop.Every(ctx, reportInterval, "telling the catalog of deleted bots", func(ctx context.Context) error {
+		uids, err := f.Store.DeletedBots(ctx, maxReport)
+		if err != nil {
+			return fmt.Errorf("reading deleted bots: %w", err)
+		}
+		if len(uids) == 0 {
+			return nil
+		}
+		if err := f.Catalog.CloseBotSessions(ctx, uids); err != nil {
+			return fmt.Errorf("reporting %d deleted bots: %w", len(uids), err)
+		}
+		return f.Store.ForgetDeletedBots(ctx, uids)
+	})
+}
