@@ -185,7 +185,7 @@ func (e *entry) await(ctx context.Context, patience time.Duration) *Failure {
 		return fail(failTimeout, "the server has not finished the handshake after %v (--listing-timeout)", waited).notSent()
 	}
 	f := fail(failTimeout, "the server is still starting after %v, and may go on until its start_timeout "+
-		"(a call waits for call_timeout, and a listing for --listing-timeout)", waited)
+		"(a call waits for call_timeout, and a listing for --listing-timeout)", waited).notSent()
 	f.Starting = true
-	return f.notSent()
+	return f
 }
