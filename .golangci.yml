@@ -65,9 +65,6 @@ linters:
     rules:
       - path: (_test\.go$|(^|/)test/)
         linters: [gosec]
-      # Clients of earlier revisions still use MCP's logging.
-      - path: internal/mcpserver/
-        text: "the logging feature is deprecated"
       # The protos document the RPCs.
       - path: internal/api/
         linters: [revive]

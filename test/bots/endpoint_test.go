@@ -96,9 +96,6 @@ func TestMCPEndpoint(t *testing.T) {
 			assert.Equal(t, []mcp.Content{&mcp.TextContent{Text: "finished"}}, result.Content)
 			assert.Equal(t, "bot:"+w.id, w.Audit("call.started")[0].GetPrincipal())
 
-			if revision < "2026" {
-				rig.Receive(t, changed) // For whatever it missed before it listened.
-			}
 			// Nothing says when a newer client has begun to listen, so keep changing.
 			disabled := false
 			rig.Eventually(t, "list_changed", func() bool {

@@ -45,10 +45,6 @@ server:
   - input-required-result-tampered-state
   - input-required-result-validate-input
 
-  # It warns that there is no session id. Sessions are optional, and none are
-  # kept, so that any replica can take any request.
-  - server-sse-multiple-streams:server-sse-multiple-streams-session
-
 client:
   # Elicitation is not advertised, so a request for input is not answered.
   - elicitation-sep1034-client-defaults

@@ -1,80 +1,120 @@
 package mcpserver
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
-	"strings"
-	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 )
 
-// keepAlive keeps proxies from closing a quiet stream.
-const keepAlive = 25 * time.Second
+// toolsVersion says how a bot's tools stand, in the same way on every replica.
+type toolsVersion string
 
-// watch returns a watcher of ctx's bot that has taken in how things stand.
-func (e *Endpoint) watch(ctx context.Context) (*watch.Watcher, error) {
-	subject, _ := call.Subject(ctx, "", "")
-	watcher := e.Hub.Watch(ctx, subject)
-	_, err := watcher.Next(ctx)
-	return watcher, err
+// versionOf takes the etag of a bot's tools, or the reason that it has none. With
+// neither, the version matches no other, so the client is told of a change.
+func versionOf(etag string, reason apierr.Reason) toolsVersion {
+	return toolsVersion(cmp.Or(etag, string(reason), "unknown"))
 }
 
-// announceChanges serves a subscription. The context ends if the watch does.
-func (x *exchange) announceChanges(ctx context.Context) (context.Context, context.CancelFunc, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	watcher, err := x.watch(ctx)
+// watchTools follows the tools of ctx's bot until ctx ends, and returns how they stand.
+func (e *Endpoint) watchTools(ctx context.Context) (*watch.Watcher, toolsVersion, error) {
+	subject, err := call.Subject(ctx, "", "")
 	if err != nil {
-		cancel()
-		return context.WithoutCancel(ctx), nil, err
+		return nil, "", err
 	}
-	go func() {
-		defer cancel()
-		for _, err := watcher.Next(ctx); err == nil; _, err = watcher.Next(ctx) {
-			// The SDK announces only changes to its own table, which no listing reads.
-			x.server.AddTool(&mcp.Tool{Name: "changed", InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
-		}
-	}()
-	return ctx, cancel, nil
+	watcher := e.Hub.Watch(ctx, subject)
+	current, err := nextVersion(ctx, watcher)
+	return watcher, current, err
 }
 
-// wantsLegacyStream tells a streamable client of an older revision from one of
-// HTTP+SSE, which would wait for an endpoint for ever.
-func wantsLegacyStream(r *http.Request) bool {
-	return strings.Contains(r.Header.Get("Accept"), "text/event-stream") && r.Header.Get("Mcp-Protocol-Version") != "" && !stateless(r)
+func nextVersion(ctx context.Context, watcher *watch.Watcher) (toolsVersion, error) {
+	states, err := watcher.Next(ctx)
+	if err != nil {
+		return "", err
+	}
+	return versionOf(states[0].Etag, states[0].Reason), nil
 }
 
-// serveLegacyStream is the GET stream, which the SDK has only with sessions.
-func (e *Endpoint) serveLegacyStream(w http.ResponseWriter, r *http.Request) {
-	watcher, err := e.watch(r.Context())
+// wantsChanges tells the GET of a streamable client of an older revision from a
+// probe, and from a client of HTTP+SSE, which would wait for an endpoint for ever.
+func wantsChanges(header http.Header) bool {
+	if accepts(header, mcp.MediaEvents) == unaccepted {
+		return false
+	}
+	if readSession(header).revision != "" {
+		return true
+	}
+	revision := mcp.Revision(header.Get(mcp.HeaderRevision))
+	return revision != "" && !revision.Stateless()
+}
+
+// serveChanges is the stream on which a client of an older revision hears of changes.
+func (e *Endpoint) serveChanges(w http.ResponseWriter, r *http.Request) {
+	if failure := checkKnown(r.Header); failure != nil {
+		writeJSON(w, http.StatusBadRequest, mcp.Message{Error: failure}.Encode())
+		return
+	}
+	watcher, current, err := e.watchTools(r.Context())
 	if err != nil {
 		refuse(w, r, err)
 		return
 	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	const changed = `data: {"jsonrpc":"2.0","method":"notifications/tools/list_changed"}` + "\n\n"
-	// Without a session there is no telling what the client missed before it connected.
-	for event := changed; ; {
-		if _, err := io.WriteString(w, event); err != nil || http.NewResponseController(w).Flush() != nil {
-			return
-		}
-		ctx, cancel := context.WithTimeout(r.Context(), keepAlive)
-		_, err := watcher.Next(ctx)
-		quiet := errors.Is(ctx.Err(), context.DeadlineExceeded)
-		cancel()
-		switch {
-		case err == nil:
-			event = changed
-		case quiet:
-			event = ":\n\n"
-		default:
-			return
-		}
+	stream := newReply(w, r.Header)
+	defer stream.finish()
+	stream.open()
+
+	// Each event's id is a version, so a client that comes back says which it last heard of.
+	known := cmp.Or(toolsVersion(r.Header.Get(mcp.HeaderLastEventID)), readSession(r.Header).tools, current)
+	if known != current {
+		stream.notify(string(current), mcp.MethodToolsChanged, nil)
 	}
+	for {
+		current, err := nextVersion(r.Context(), watcher)
+		if err != nil {
+			return
+		}
+		stream.notify(string(current), mcp.MethodToolsChanged, nil)
+	}
+}
+
+// subscription is the params of a notification on a subscription, or its result.
+type subscription struct {
+	Agreed *subscribed `json:"notifications,omitempty"`
+	Meta   resultMeta  `json:"_meta"`
+}
+
+type subscribed struct {
+	ToolsChanged bool `json:"toolsListChanged,omitempty"`
+}
+
+// listen serves subscriptions/listen, and returns its result when the watch ends.
+func (x *exchange) listen(ctx context.Context, req request) (jsonv.Value, *mcp.Error) {
+	if req.params["notifications"] == nil {
+		return nil, errorf(mcp.CodeInvalidParams, "params.notifications: is required")
+	}
+	wanted, failure := readMembers("params.notifications", req.params["notifications"])
+	if failure != nil {
+		return nil, failure
+	}
+	// The watch starts first, so that no change after the acknowledgement is missed.
+	watcher, _, err := x.watchTools(ctx)
+	if err != nil {
+		return nil, rpcError(public(ctx, err))
+	}
+	agreed := subscribed{ToolsChanged: jsonv.IsTrue(wanted["toolsListChanged"])}
+	meta := resultMeta{SubscriptionID: req.id}
+	x.reply.notify("", mcp.MethodSubscribed, encode(subscription{Agreed: &agreed, Meta: meta}))
+	for agreed.ToolsChanged {
+		if _, err := watcher.Next(ctx); err != nil {
+			break
+		}
+		x.reply.notify("", mcp.MethodToolsChanged, encode(subscription{Meta: meta}))
+	}
+	meta.ServerInfo = serverInfo()
+	return req.revision.Complete(encode(subscription{Meta: meta})), nil
 }

@@ -1,4 +1,4 @@
-package mcpserver
+package mcp
 
 import (
 	"cmp"
@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/internal/jsonv"
 )
 
 func TestOddDefinitionsAreMadeReadable(t *testing.T) {
@@ -21,13 +21,14 @@ func TestOddDefinitionsAreMadeReadable(t *testing.T) {
 		{given: `"icons":[{"src":"a"}],"execution":{}`, legacy: `"icons":[{"src":"a"}],"execution":{}`},
 		{given: referring, legacy: referring},
 	} {
-		tool := &catalogv1.Tool{Alias: "s__a", DefinitionJson: "{" + c.given + "}", InputSchemaJson: "{}"}
+		tool := Tool{Name: "s__a", Definition: jsonv.Value("{" + c.given + "}"), InputSchema: jsonv.Value("{}")}
 		const rest = `,"name":"s__a","inputSchema":{"type":"object"}}`
-		assert.JSONEq(t, "{"+c.legacy+rest, string(definition(tool, true)))
-		assert.JSONEq(t, "{"+cmp.Or(c.stateless, c.legacy)+rest, string(definition(tool, false)))
+		assert.JSONEq(t, "{"+c.legacy+rest, string(NewestWithSessions.Definition(tool)))
+		assert.JSONEq(t, "{"+cmp.Or(c.stateless, c.legacy)+rest, string(Newest.Definition(tool)))
 	}
 
-	tool := &catalogv1.Tool{InputSchemaJson: `{"required":null,"properties":{"a":true,"b":false,"required":{"x":1}}}`}
-	assert.JSONEq(t, `{"properties":{"a":{},"b":{"not":{}},"required":{"x":1}},"type":"object"}`, string(inputSchema(tool, true)))
-	assert.JSONEq(t, `{"properties":{"a":true,"b":false,"required":{"x":1}},"type":"object"}`, string(inputSchema(tool, false)))
+	tool := Tool{Definition: jsonv.Value("{}"), InputSchema: jsonv.Value(`{"required":null,"properties":{"a":true,"b":false,"required":{"x":1}}}`)}
+	inputSchema := func(r Revision) jsonv.Value { return jsonv.Member(r.Definition(tool), "inputSchema") }
+	assert.JSONEq(t, `{"properties":{"a":{},"b":{"not":{}},"required":{"x":1}},"type":"object"}`, string(inputSchema(NewestWithSessions)))
+	assert.JSONEq(t, `{"properties":{"a":true,"b":false,"required":{"x":1}},"type":"object"}`, string(inputSchema(Newest)))
 }

@@ -1,0 +1,80 @@
+package mcpserver
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+)
+
+// checkOrigin refuses a request for another host, or from another site's page. It
+// lets a page that is allowed read the answer, whatever that turns out to be.
+func (o Options) checkOrigin(w http.ResponseWriter, r *http.Request) error {
+	w.Header().Set("Vary", "Origin")
+	if !o.allows(r.Host) {
+		return apierr.RoleDenied.Errorf("the Host header is not one of policy's --mcp-host names")
+	}
+	for _, header := range r.Header.Values("Origin") {
+		origin, err := url.Parse(header)
+		if err != nil || !o.allows(origin.Host) {
+			return apierr.RoleDenied.Errorf("the Origin header is not one of policy's --mcp-host names")
+		}
+	}
+	if origin := r.Header.Get("Origin"); origin != "" {
+		w.Header().Set("Access-Control-Allow-Origin", origin)
+		w.Header().Set("Access-Control-Expose-Headers", mcp.HeaderSession+", "+mcp.HeaderRevision+", WWW-Authenticate")
+	}
+	return nil
+}
+
+// answerPreflight needs no token, since a browser sends none with it.
+func answerPreflight(w http.ResponseWriter, r *http.Request) {
+	const methods = "GET, POST, DELETE, OPTIONS"
+	header := w.Header()
+	header.Set("Allow", methods)
+	if r.Header.Get("Origin") != "" {
+		header.Set("Access-Control-Allow-Methods", methods)
+		header.Set("Access-Control-Max-Age", "7200")
+		// Tools name their own Mcp-Param headers, so no fixed list would do.
+		if asked := r.Header.Values("Access-Control-Request-Headers"); len(asked) > 0 {
+			header.Set("Access-Control-Allow-Headers", strings.Join(asked, ", "))
+		}
+		if r.Header.Get("Access-Control-Request-Private-Network") == "true" {
+			header.Set("Access-Control-Allow-Private-Network", "true")
+		}
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// authenticate returns a context that carries the bot, and ends when its token
+// does or policy pauses. It does not end when the client hangs up.
+func (e *Endpoint) authenticate(r *http.Request) (context.Context, context.CancelCauseFunc, error) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	token = strings.TrimSpace(token)
+	if !strings.EqualFold(scheme, "Bearer") || !strings.HasPrefix(token, auth.BotTokenPrefix) {
+		return nil, nil, apierr.Unauthenticated.Errorf(tokenAdvice)
+	}
+	bot, err := e.verify(r.Context(), token)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx := auth.NewContext(context.WithoutCancel(r.Context()), bot)
+	ctx, stop := auth.While(ctx, func(ctx context.Context) error {
+		_, err := e.verify(ctx, token)
+		return err
+	})
+	return ctx, stop, nil
+}
+
+// verify returns the bot that a token stands for, if it may be served.
+func (e *Endpoint) verify(ctx context.Context, token string) (auth.Principal, error) {
+	bot, err := e.Tokens.Verify(ctx, token)
+	if err != nil {
+		return auth.Principal{}, err
+	}
+	return bot, e.Pause.Check(ctx)
+}

@@ -1,0 +1,87 @@
+package mcpserver
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/internal/serve"
+)
+
+const tokenAdvice = `send a bot's own token, from CreateBotToken, in the header "Authorization: Bearer TOKEN"`
+
+// writeProblem answers in the form of an OAuth error. That is the only form that
+// clients can show when a 401 has sent them looking for a way to sign in.
+func writeProblem(w http.ResponseWriter, status int, code, description string) {
+	writeJSON(w, status, encode(struct {
+		Code        string `json:"error"`
+		Description string `json:"error_description"`
+	}{code, description}))
+}
+
+// notFound speaks of the token, since a client that probes for OAuth after a 401
+// reports the last answer that it got, and not the 401.
+func notFound(w http.ResponseWriter) {
+	writeProblem(w, http.StatusNotFound, "not_found", "toolcrib serves MCP at /mcp, and has no OAuth sign-in. "+
+		"If your client tried to sign in, its token was refused or missing: "+tokenAdvice)
+}
+
+// refuse answers a request that is not let in.
+func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	refusal := public(r.Context(), err)
+	switch {
+	case refusal.Reason == apierr.RoleDenied:
+		writeProblem(w, http.StatusForbidden, "access_denied", refusal.Message)
+	case refusal.Reason != apierr.Unauthenticated:
+		writeProblem(w, http.StatusServiceUnavailable, "temporarily_unavailable", refusal.Message)
+	case r.Header.Get("Authorization") == "":
+		w.Header().Set("WWW-Authenticate", `Bearer realm="toolcrib"`)
+		writeProblem(w, http.StatusUnauthorized, "invalid_request", "the request has no token: "+refusal.Message)
+	default:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="toolcrib", error="invalid_token", error_description="the token was refused"`)
+		writeProblem(w, http.StatusUnauthorized, "invalid_token", "the token was refused: "+refusal.Message)
+	}
+}
+
+// public logs an error and returns what a client may be told of it.
+func public(ctx context.Context, err error) *apierr.Error {
+	e := serve.Public(ctx, err)
+	slog.Log(ctx, serve.LevelOf(e), "mcp", "principal", auth.From(ctx).Name, "reason", e.Reason, "error", err.Error())
+	return e
+}
+
+func sentence(e *apierr.Error) string { return string(e.Reason) + ": " + e.Message }
+
+// rpcError returns one of toolcrib's errors as JSON-RPC's.
+func rpcError(e *apierr.Error) *mcp.Error {
+	if e.Reason == apierr.InvalidPageToken || e.Reason == apierr.ListChanged {
+		return &mcp.Error{Code: mcp.CodeInvalidParams, Message: sentence(e)}
+	}
+	return &mcp.Error{Code: mcp.CodeInternalError, Message: sentence(e)}
+}
+
+func errorf(code int, format string, args ...any) *mcp.Error {
+	return &mcp.Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// statusOf returns the HTTP status that goes with an error. Older revisions keep
+// statuses for faults of the transport, and take a 404 for a lost session.
+func statusOf(failure *mcp.Error, revision mcp.Revision) int {
+	switch failure.Code {
+	case mcp.CodeParseError, mcp.CodeInvalidRequest, mcp.CodeHeaderMismatch, mcp.CodeUnsupportedRevision:
+		return http.StatusBadRequest
+	case mcp.CodeInvalidParams:
+		if revision.Stateless() {
+			return http.StatusBadRequest
+		}
+	case mcp.CodeMethodNotFound:
+		if revision.Stateless() {
+			return http.StatusNotFound
+		}
+	}
+	return http.StatusOK
+}

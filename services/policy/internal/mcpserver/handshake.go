@@ -1,0 +1,68 @@
+package mcpserver
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/internal/serve"
+)
+
+const guidanceTimeout = 2 * time.Second
+
+type implementation struct {
+	Name    string `json:"name"`
+	Version string `json:"version"`
+}
+
+func serverInfo() implementation { return implementation{Name: "toolcrib", Version: serve.Version()} }
+
+func (x *exchange) initialize(ctx context.Context, req request) jsonv.Value {
+	instructions, tools := x.guidance(ctx)
+	x.reply.setHeader(mcp.HeaderSession, session{revision: req.revision, tools: tools}.id())
+	return encode(struct {
+		Revision     mcp.Revision   `json:"protocolVersion"`
+		Capabilities jsonv.Value    `json:"capabilities"`
+		ServerInfo   implementation `json:"serverInfo"`
+		Instructions string         `json:"instructions,omitempty"`
+	}{
+		Revision:     req.revision,
+		Capabilities: jsonv.Value(`{"logging":{},"tools":{"listChanged":true}}`),
+		ServerInfo:   serverInfo(),
+		Instructions: instructions,
+	})
+}
+
+// resultMeta is the _meta of what toolcrib itself says in the stateless revision.
+type resultMeta struct {
+	ServerInfo     implementation `json:"io.modelcontextprotocol/serverInfo,omitzero"`
+	SubscriptionID jsonv.Value    `json:"io.modelcontextprotocol/subscriptionId,omitempty"`
+}
+
+func (x *exchange) discover(ctx context.Context, req request) jsonv.Value {
+	instructions, _ := x.guidance(ctx)
+	return req.revision.Complete(encode(struct {
+		Revisions    []mcp.Revision `json:"supportedVersions"`
+		Capabilities jsonv.Value    `json:"capabilities"`
+		Instructions string         `json:"instructions,omitempty"`
+		TTL          int            `json:"ttlMs"`
+		CacheScope   string         `json:"cacheScope"`
+		Meta         resultMeta     `json:"_meta"`
+	}{
+		Revisions:    mcp.Revisions,
+		Capabilities: jsonv.Value(`{"tools":{"listChanged":true}}`),
+		Instructions: instructions,
+		CacheScope:   "private",
+		Meta:         resultMeta{ServerInfo: serverInfo()},
+	}))
+}
+
+// guidance is left out if it cannot be had, since tools/list will say why.
+func (x *exchange) guidance(ctx context.Context) (string, toolsVersion) {
+	ctx, cancel := context.WithTimeout(ctx, guidanceTimeout)
+	defer cancel()
+	text, etag, err := x.Shelf.Guidance(ctx)
+	return text, versionOf(etag, apierr.ReasonOf(err))
+}

@@ -1,0 +1,61 @@
+package mcpserver
+
+import (
+	"slices"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/call"
+)
+
+const progressTokenKey = "progressToken"
+
+// relayedLevels are the levels of log messages from info up.
+var relayedLevels = []string{"info", "notice", "warning", "error", "critical", "alert", "emergency"}
+
+// relay returns what passes a server's notices on to the client, or nil if the
+// client takes none.
+func (x *exchange) relay(req request) call.Notify {
+	token := req.meta[progressTokenKey]
+	wantsProgress := isToken(token)
+	wantsLogs := !req.revision.Stateless()
+	if !x.reply.wantsEvents || (!wantsProgress && !wantsLogs) {
+		return nil
+	}
+	return func(notice *catalogv1.StreamToolResponse) {
+		if progress := notice.GetProgress(); progress != nil && wantsProgress {
+			x.reply.notify("", mcp.MethodProgress, progressParams(token, progress))
+		}
+		if params := logParams(notice.GetLogJson()); params != nil && wantsLogs {
+			x.reply.notify("", mcp.MethodLog, params)
+		}
+	}
+}
+
+func progressParams(token jsonv.Value, progress *catalogv1.Progress) jsonv.Value {
+	params := encode(struct {
+		Progress float64 `json:"progress"`
+		Total    float64 `json:"total,omitempty"`
+		Message  string  `json:"message,omitempty"`
+	}{progress.GetProgress(), progress.GetTotal(), progress.GetMessage()})
+	return jsonv.Set(params, progressTokenKey, token)
+}
+
+// logParams returns the parts of a server's log message that MCP defines, or nil
+// if it is not to be relayed.
+func logParams(logJSON string) jsonv.Value {
+	log := jsonv.Value(logJSON)
+	level, _ := jsonv.String(jsonv.Member(log, "level"))
+	if !slices.Contains(relayedLevels, level) {
+		return nil
+	}
+	params := jsonv.Set(jsonv.Value(`{"data":null}`), "level", jsonv.Quote(level))
+	if logger := jsonv.Member(log, "logger"); logger.Kind() == '"' {
+		params = jsonv.Set(params, "logger", logger)
+	}
+	if data := jsonv.Member(log, "data"); data != nil {
+		params = jsonv.Set(params, "data", data)
+	}
+	return params
+}

@@ -1,0 +1,36 @@
+package mcpserver
+
+import (
+	"errors"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/toolcrib/toolcrib/internal/serve"
+)
+
+// Options say where the endpoint is served.
+type Options struct {
+	Listen string   `name:"mcp-listen" placeholder:"HOST:PORT" help:"Address to serve MCP on, at /mcp. Without it, the endpoint is off."`
+	Hosts  []string `name:"mcp-host" placeholder:"NAME" help:"A name by which clients reach the endpoint, beside loopback ones. Repeat it for more. Needed off loopback."`
+}
+
+// Check returns what is wrong with the options.
+func (o Options) Check() error {
+	if host, _, err := net.SplitHostPort(o.Listen); err == nil && !serve.Loopback(host) && len(o.Hosts) == 0 {
+		return errors.New("--mcp-host: is needed when --mcp-listen is off loopback")
+	}
+	if slices.ContainsFunc(o.Hosts, func(host string) bool { return strings.Contains(host, "/") }) {
+		return errors.New("--mcp-host: must be a name such as tools.example.com, not a URL")
+	}
+	return nil
+}
+
+// allows guards against DNS rebinding. Ports do not matter to that.
+func (o Options) allows(hostPort string) bool {
+	name := hostName(hostPort)
+	return serve.Loopback(name) || slices.ContainsFunc(o.Hosts, func(host string) bool { return hostName(host) == name })
+}
+
+func hostName(hostPort string) string { return strings.ToLower((&url.URL{Host: hostPort}).Hostname()) }

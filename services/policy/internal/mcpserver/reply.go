@@ -1,0 +1,151 @@
+package mcpserver
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+)
+
+// keepAliveInterval keeps proxies from closing a quiet stream.
+const keepAliveInterval = 25 * time.Second
+
+// reply is the answer to one HTTP request. It is plain JSON unless something has
+// to be sent before the response, which turns it into an event stream.
+//
+// Errors in writing are ignored, since a client that has gone ends the request's context.
+type reply struct {
+	w         http.ResponseWriter
+	takesJSON bool
+	// wantsEvents is false for a client that takes JSON and merely tolerates the
+	// rest, since such a client seldom reads a stream.
+	wantsEvents bool
+
+	// mu keeps the timer from writing at the same time as the handler, or after it.
+	mu        sync.Mutex
+	keepAlive *time.Timer
+	streaming bool
+	finished  bool
+	// arrayOpen says that the first response of a batch has been sent as JSON.
+	arrayOpen bool
+}
+
+// newReply returns a reply, which needs finish.
+func newReply(w http.ResponseWriter, request http.Header) *reply {
+	r := &reply{w: w, takesJSON: accepts(request, mcp.MediaJSON) != unaccepted}
+	events := accepts(request, mcp.MediaEvents)
+	r.wantsEvents = events == named || (events == tolerated && !r.takesJSON)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.keepAlive = time.AfterFunc(keepAliveInterval, r.keepOpen)
+	return r
+}
+
+func (r *reply) keepOpen() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.finished && (r.streaming || r.wantsEvents) {
+		r.stream([]byte(":\n\n"))
+	}
+}
+
+// setHeader has no effect once something has been sent.
+func (r *reply) setHeader(name, value string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.w.Header().Set(name, value)
+}
+
+// open starts the event stream before there is anything to send.
+func (r *reply) open() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stream([]byte(":\n\n"))
+}
+
+// notify sends a notification. eventID may be empty.
+func (r *reply) notify(eventID, method string, params jsonv.Value) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stream(mcp.AppendEvent(nil, eventID, mcp.Message{Method: method, Params: params}.Encode()))
+}
+
+// respond sends the response to a request that came alone. Clients read the body
+// of a failing status as JSON, whatever they said that they accept.
+func (r *reply) respond(status int, response mcp.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.finished = true
+	if r.streaming || (!r.takesJSON && status == http.StatusOK) {
+		r.stream(mcp.AppendEvent(nil, "", response.Encode()))
+		return
+	}
+	writeJSON(r.w, status, response.Encode())
+}
+
+// respondInBatch sends one response of a batch at once, so that only one is held.
+// A later request may have notices, so it streams if it can.
+func (r *reply) respondInBatch(response mcp.Message) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.wantsEvents {
+		r.stream(mcp.AppendEvent(nil, "", response.Encode()))
+		return
+	}
+	separator := ","
+	if !r.arrayOpen {
+		r.w.Header().Set("Content-Type", mcp.MediaJSON)
+		r.arrayOpen = true
+		separator = "["
+	}
+	_, _ = r.w.Write(append([]byte(separator), response.Encode()...))
+}
+
+// finish ends the reply. If there was nothing to respond to, it says "accepted".
+func (r *reply) finish() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case r.arrayOpen:
+		_, _ = r.w.Write([]byte("]"))
+	case !r.finished && !r.streaming:
+		r.w.WriteHeader(http.StatusAccepted)
+	}
+	r.finished = true
+	r.keepAlive.Stop()
+}
+
+// stream needs mu.
+func (r *reply) stream(frame []byte) {
+	if !r.streaming {
+		r.w.Header().Set("Content-Type", mcp.MediaEvents)
+		// Without it, nginx and its kin hold events back until their buffer is full.
+		r.w.Header().Set("X-Accel-Buffering", "no")
+		r.w.Header().Set("Cache-Control", "no-store, no-cache, no-transform")
+		r.streaming = true
+	}
+	_, _ = r.w.Write(frame)
+	_ = http.NewResponseController(r.w).Flush()
+	r.keepAlive.Reset(keepAliveInterval)
+}
+
+func writeJSON(w http.ResponseWriter, status int, body []byte) {
+	w.Header().Set("Content-Type", mcp.MediaJSON)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body)
+}
+
+// encode is for this package's own structs, which always have a form in JSON.
+func encode[T any](value T) jsonv.Value {
+	data, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return data
+}

@@ -1,0 +1,117 @@
+package mcpserver
+
+import (
+	"bytes"
+	"net/http"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+)
+
+// request is a message from a client that has been checked against its headers.
+type request struct {
+	// id is as it was written. It is nil for a message that gets no response.
+	id       jsonv.Value
+	method   string
+	params   members
+	meta     members
+	revision mcp.Revision
+}
+
+// members are those of a JSON object, as they were written.
+type members map[string]jsonv.Value
+
+// text returns a member that is a string, and otherwise "".
+func (m members) text(name string) string {
+	text, _ := jsonv.String(m[name])
+	return text
+}
+
+// readRequest reads one message. With an error, it returns as much as it has read.
+func readRequest(header http.Header, data []byte) (request, *mcp.Error) {
+	req, params, failure := readEnvelope(bytes.TrimPrefix(data, []byte("\ufeff")))
+	if failure != nil {
+		return req, failure
+	}
+	if req.id == nil {
+		// Nothing is done about notifications and responses, so their contents do not matter.
+		return req, checkKnown(header)
+	}
+	// The revision decides the status even of an error in the parameters.
+	req.revision, _ = headerRevision(header)
+	if req.params, failure = readMembers("params", params); failure != nil {
+		return req, failure
+	}
+	if req.meta, failure = readMembers("params._meta", req.params["_meta"]); failure != nil {
+		return req, failure
+	}
+	if req.revision, failure = revisionOf(header, req); failure != nil {
+		return req, failure
+	}
+	if req.revision.Stateless() {
+		return req, checkStateless(header, req)
+	}
+	return req, nil
+}
+
+func readEnvelope(data jsonv.Value) (req request, params jsonv.Value, failure *mcp.Error) {
+	message, err := mcp.Parse(data)
+	if err != nil && !jsonv.Valid(data) {
+		return req, nil, errorf(mcp.CodeParseError, "the request's body is not JSON")
+	}
+	if isToken(message.ID) && !message.IsResponse() {
+		req.id = message.ID
+	}
+	if err != nil {
+		return req, nil, errorf(mcp.CodeInvalidRequest, "a JSON-RPC message must be an object with a method, a result or an error")
+	}
+	envelope, failure := readMembers("the message", data)
+	if failure != nil {
+		return request{}, nil, failure
+	}
+	req.method = message.Method
+
+	switch {
+	case envelope["jsonrpc"] != nil && envelope.text("jsonrpc") != "2.0":
+		return req, nil, errorf(mcp.CodeInvalidRequest, `jsonrpc: must be "2.0"`)
+	case message.IsRequest() && req.id == nil:
+		return req, nil, errorf(mcp.CodeInvalidRequest, "id: must be a string or a number")
+	case req.method == mcp.MethodCallTool && req.id == nil:
+		// "Accepted" would read as though the tool had been called.
+		return req, nil, errorf(mcp.CodeInvalidRequest, "id: is required for %s", req.method)
+	}
+	return req, message.Params, nil
+}
+
+// readMembers refuses a key that appears twice, since a proxy in front of policy
+// may have acted on the other one.
+func readMembers(what string, object jsonv.Value) (members, *mcp.Error) {
+	if isEmpty(object) {
+		return nil, nil
+	}
+	if object.Kind() != '{' {
+		return nil, errorf(mcp.CodeInvalidParams, "%s: must be a JSON object", what)
+	}
+	found := members{}
+	for name, value := range jsonv.Members(object) {
+		if found[name] != nil {
+			return nil, errorf(mcp.CodeInvalidRequest, "%s: has the key %.64q twice", what, name)
+		}
+		found[name] = value
+	}
+	return found, nil
+}
+
+// isEmpty reports whether a value is another way to write an empty object. Many
+// languages write null for one, and PHP and Lua write an empty array.
+func isEmpty(value jsonv.Value) bool {
+	if value.Kind() == '[' {
+		return len(bytes.Trim(value[1:], " \t\r\n")) == len("]")
+	}
+	return jsonv.Absent(value)
+}
+
+// isToken reports whether a value can be an id or a progress token, and be echoed.
+func isToken(value jsonv.Value) bool {
+	return (value.Kind() == '"' || value.Kind() == '0') && value.IsValid()
+}
