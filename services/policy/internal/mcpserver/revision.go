@@ -42,9 +42,10 @@ func checkKnown(header http.Header) *mcp.Error {
 // revisionOf returns the revision in which a request is to be served.
 func revisionOf(header http.Header, req request) (mcp.Revision, *mcp.Error) {
 	inBody := mcp.Revision(req.meta.text(mcp.MetaRevision))
-	if req.method == mcp.MethodInitialize && !inBody.Stateless() {
+	asked := mcp.Revision(req.params.text("protocolVersion"))
+	if req.method == mcp.MethodInitialize && (asked != "" || !inBody.Stateless()) {
 		// Nothing has been agreed yet, so the header is at most a guess.
-		return negotiate(mcp.Revision(req.params.text("protocolVersion"))), nil
+		return negotiate(asked), nil
 	}
 	if inBody.Known() && !inBody.Stateless() && header.Get(mcp.HeaderRevision) == "" {
 		return inBody, nil
