@@ -57,34 +57,25 @@ func Canonical(v Value) (Value, error) {
 }
 
 // Depth returns how deeply objects and arrays nest in data.
-func Depth(data []byte) int { return new(Nesting).Scan(data) }
-
-// Nesting follows the depth of JSON that arrives in pieces.
-type Nesting struct {
-	depth, deepest    int
-	inString, escaped bool
-}
-
-// Scan takes the next piece, and returns the greatest depth so far.
-func (n *Nesting) Scan(data []byte) int {
-	s := *n
+func Depth(data []byte) int {
+	var depth, deepest int
+	var inString, escaped bool
 	for _, c := range data {
 		switch {
-		case s.escaped:
-			s.escaped = false
+		case escaped:
+			escaped = false
 		case c == '"':
-			s.inString = !s.inString
-		case s.inString:
-			s.escaped = c == '\\'
+			inString = !inString
+		case inString:
+			escaped = c == '\\'
 		case c == '{' || c == '[':
-			s.depth++
-			s.deepest = max(s.deepest, s.depth)
+			depth++
+			deepest = max(deepest, depth)
 		case c == '}' || c == ']':
-			s.depth--
+			depth--
 		}
 	}
-	*n = s
-	return s.deepest
+	return deepest
 }
 
 var (

@@ -75,3 +75,22 @@ func Edit(object Value, edit func(name string, value Value) Value) Value {
 	}
 	return append(bytes.TrimSuffix(out, []byte(",")), '}')
 }
+
+// With returns an object that has one more member, without looking at those that it
+// has. A nil object is an empty one, and an empty value adds nothing.
+func With(object Value, name string, value Value) Value {
+	if len(value) == 0 {
+		return object
+	}
+	open := bytes.TrimSpace(bytes.TrimSuffix(bytes.TrimSpace(object), []byte("}")))
+	out := make(Value, 0, len(open)+len(name)+len(value)+len(`,"":}`))
+	if len(open) > len("{") {
+		out = append(append(out, open...), ',')
+	} else {
+		out = append(out, '{')
+	}
+	out, _ = jsontext.AppendQuote(out, name) // Invalid UTF-8 is replaced.
+	out = append(out, ':')
+	out = append(out, value...)
+	return append(out, '}')
+}

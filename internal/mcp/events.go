@@ -38,6 +38,13 @@ func NewEvents(in io.Reader, limit func() int) *Events {
 	return &Events{lines: NewLines(in, limit), limit: limit}
 }
 
+// Resume goes on with a stream that carries on after LastID.
+func (e *Events) Resume(in io.Reader) {
+	e.lines = NewLines(in, e.limit)
+	e.id = e.LastID
+	e.take()
+}
+
 // Next returns the next event that has data, which the caller may keep. Reading may
 // go on after a *TooLargeError.
 func (e *Events) Next() (Event, error) {

@@ -76,6 +76,10 @@ func (m Message) IsRequest() bool { return m.Method != "" && !jsonv.Absent(m.ID)
 // IsResponse reports whether the message answers a request.
 func (m Message) IsResponse() bool { return m.Method == "" }
 
+// Enveloped reports whether the message has "jsonrpc" or "id", which tell it from any
+// other JSON that happens to have an "error".
+func (m Message) Enveloped() bool { return m.versioned || m.ID != nil }
+
 // ErrNotMessage is Parse's error for an object that is JSON, but not JSON-RPC.
 var ErrNotMessage = errors.New("it has no method, result or error")
 

@@ -24,6 +24,7 @@ import (
 	"github.com/toolcrib/toolcrib/services/catalog/internal/rekey"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/pool"
 )
 
 type serveCommand struct {
@@ -84,9 +85,9 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer vault.Close()
 	pages.Handler = callback.Handler(vault, c.OAuth.Pages)
 	var refresher *refresh.Refresher
-	pool := upstream.NewPool(c.Upstream, network, func(uid uuid.UUID) { refresher.ListChanged(uid) })
-	defer pool.Close()
-	refresher = refresh.New(c.Refresh, c.Upstream.MaxJSONDepth, db, vault, pool)
+	sessions := pool.New(c.Upstream, network, func(uid uuid.UUID) { refresher.ListChanged(uid) })
+	defer sessions.Close()
+	refresher = refresh.New(c.Refresh, c.Upstream.MaxJSONDepth, db, vault, sessions)
 	defer refresher.Close()
 
 	var background sync.WaitGroup
@@ -97,10 +98,10 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	background.Go(func() { loop.Every(ctx, reload.Interval/2, "following the key file", keys.Update) })
 	background.Go(func() {
 		loop.Every(ctx, sweepInterval, "closing outdated sessions", func(ctx context.Context) error {
-			return errors.Join(pool.Sweep(ctx, servers.Versions), pool.SweepCredentials(ctx, vault.Existing), pool.SweepBots(ctx, db.DeletedBots))
+			return errors.Join(sessions.Sweep(ctx, servers.Versions), sessions.SweepCredentials(ctx, vault.Existing), sessions.SweepBots(ctx, db.DeletedBots))
 		})
 	})
 
-	parts := api.Parts{Store: db, Registry: servers, Refresher: refresher, Vault: vault, Invoker: invoke.New(db, refresher, vault, pool)}
+	parts := api.Parts{Store: db, Registry: servers, Refresher: refresher, Vault: vault, Invoker: invoke.New(db, refresher, vault, sessions)}
 	return server.Serve(ctx, serve.Service{Register: parts.Register, Ping: db.Ping, MaxRequestBytes: int(c.MaxRequestBytes)})
 }

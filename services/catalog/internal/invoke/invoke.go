@@ -20,6 +20,7 @@ import (
 	"github.com/toolcrib/toolcrib/services/catalog/internal/refresh"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/pool"
 )
 
 // Invoker calls tools.
@@ -27,7 +28,7 @@ type Invoker struct {
 	store     *store.Store
 	refresher *refresh.Refresher
 	vault     *credential.Vault
-	pool      *upstream.Pool
+	pool      *pool.Pool
 	facts     *batch.Group[tool, *store.CallFactsRow]
 	health    *health
 }
@@ -38,8 +39,8 @@ type tool struct {
 }
 
 // New returns an Invoker.
-func New(db *store.Store, refresher *refresh.Refresher, vault *credential.Vault, pool *upstream.Pool) *Invoker {
-	i := &Invoker{store: db, refresher: refresher, vault: vault, pool: pool}
+func New(db *store.Store, refresher *refresh.Refresher, vault *credential.Vault, sessions *pool.Pool) *Invoker {
+	i := &Invoker{store: db, refresher: refresher, vault: vault, pool: sessions}
 	i.health = &health{store: db, streaks: map[uuid.UUID]int{}}
 	i.facts = batch.New(i.readFacts)
 	return i

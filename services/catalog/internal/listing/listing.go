@@ -13,10 +13,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
 	"github.com/toolcrib/toolcrib/internal/size"
 	"github.com/toolcrib/toolcrib/internal/toolref"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
@@ -141,7 +140,7 @@ func (r Rules) parse(raw jsonv.Value) (Tool, error) {
 	}
 	tool.HeaderParams = strings.Contains(tool.InputSchema, "x-mcp-header")
 	if tool.HeaderParams && r.HeaderParams {
-		if err := mcp.ValidateParamHeaderAnnotations(&mcp.Tool{RawInputSchema: []byte(tool.InputSchema)}); err != nil {
+		if _, err := mcp.ParamHeaders(jsonv.Value(tool.InputSchema)); err != nil {
 			return tool, err
 		}
 	}

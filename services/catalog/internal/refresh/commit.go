@@ -19,8 +19,6 @@ import (
 const (
 	commitTimeout = time.Minute
 	minRetryDelay = time.Second
-	// maxRetryAfter keeps one mistaken header from freezing a list.
-	maxRetryAfter = 5 * time.Minute
 )
 
 // commit stores an outcome in one transaction, if the lease is still held.
@@ -101,7 +99,7 @@ func (r *Refresher) recordFailure(ctx context.Context, q *store.Queries, s store
 		RetryIn:     jitter(delay),
 	}
 	if f.RetryAfter > 0 {
-		params.RetryAfter = new(min(f.RetryAfter, maxRetryAfter))
+		params.RetryAfter = new(f.RetryAfter)
 		params.RetryIn = max(params.RetryIn, *params.RetryAfter)
 	}
 	return q.RecordFailure(ctx, params)

@@ -23,7 +23,7 @@ import (
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/credential"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
-	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/pool"
 )
 
 // Options are the operator's settings for refreshes.
@@ -41,7 +41,7 @@ type Refresher struct {
 	maxDepth int
 	store    *store.Store
 	vault    *credential.Vault
-	pool     *upstream.Pool
+	pool     *pool.Pool
 
 	// Admins and unresponsive servers have slots of their own, so that dead
 	// servers can make neither an admin nor a read wait.
@@ -58,13 +58,13 @@ type Refresher struct {
 }
 
 // New returns a Refresher. Call Run for its background loop.
-func New(opts Options, maxDepth int, db *store.Store, vault *credential.Vault, pool *upstream.Pool) *Refresher {
+func New(opts Options, maxDepth int, db *store.Store, vault *credential.Vault, sessions *pool.Pool) *Refresher {
 	r := &Refresher{
 		opts:              opts,
 		maxDepth:          maxDepth,
 		store:             db,
 		vault:             vault,
-		pool:              pool,
+		pool:              sessions,
 		slots:             make(chan struct{}, opts.RefreshConcurrency),
 		explicitSlots:     make(chan struct{}, opts.RefreshConcurrency),
 		unresponsiveSlots: make(chan struct{}, opts.RefreshConcurrency),

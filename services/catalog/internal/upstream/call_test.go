@@ -1,4 +1,4 @@
-package upstream
+package upstream_test
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 func TestArgumentsAndResultsAreVerbatim(t *testing.T) {
@@ -34,7 +35,7 @@ func TestAResultThatIsNotJSONFailsAtOnce(t *testing.T) {
 	eachWay(t, func(t *testing.T, f *fixture) {
 		f.reply("tools/call", mcptest.Result(`{"content":[],"x":NaN}`))
 		_, err := f.call("", "echo", "{}")
-		assert.NotEqual(t, NotSent, failed(t, err, failProtocol, "valid JSON").Delivery)
+		assert.NotEqual(t, upstream.NotSent, failed(t, err, upstream.FailProtocol, "valid JSON").Delivery)
 	})
 }
 
@@ -54,9 +55,9 @@ func TestADroppedCallRunsOnce(t *testing.T) {
 			owner := fmt.Sprint(i)
 			f.text(owner, "echo")
 			_, err := f.call(owner, "tool", "{}")
-			var failure *Failure
+			var failure *upstream.Failure
 			require.ErrorAs(t, err, &failure)
-			assert.NotEqual(t, NotSent, failure.Delivery, failure.Message)
+			assert.NotEqual(t, upstream.NotSent, failure.Delivery, failure.Message)
 			assert.Equal(t, "{}", f.text(owner, "echo"), "the next call works")
 			assert.Equal(t, 3*(i+1), f.Count("tools/call"))
 		}
@@ -65,11 +66,15 @@ func TestADroppedCallRunsOnce(t *testing.T) {
 
 func TestStatusesSayWhetherACallMayHaveRun(t *testing.T) {
 	eachWay(t, func(t *testing.T, f *fixture) {
-		for status, want := range map[int]Delivery{400: Unknown, 401: NotSent, 403: NotSent, 413: Unknown, 429: Unknown, 500: Unknown, 504: Unknown} {
+		for status, want := range map[int]upstream.Delivery{400: upstream.Unknown, 401: upstream.NotSent, 403: upstream.NotSent, 413: upstream.Unknown, 429: upstream.Unknown, 500: upstream.Unknown, 504: upstream.Unknown} {
 			before := f.Count("tools/call")
 			f.reply("tools/call", mcptest.HTTPStatus(status, "BODY"))
 			_, err := f.call("", "echo", "{}")
-			assert.Equal(t, want, failed(t, err, statusFailure(status).Kind, fmt.Sprint(status)).Delivery, status)
+			kind := upstream.FailHTTP
+			if want == upstream.NotSent {
+				kind = upstream.FailAuth
+			}
+			assert.Equal(t, want, failed(t, err, kind, fmt.Sprint(status)).Delivery, status)
 			assert.Equal(t, before+1, f.Count("tools/call"))
 		}
 	}, streamable, legacySSE, statelessHTTP)
@@ -93,7 +98,7 @@ func TestCancellingOneCallSparesTheOther(t *testing.T) {
 		receive(t, running)
 
 		cancel()
-		assert.NotEqual(t, NotSent, failed(t, receive(t, first), failNetwork).Delivery)
+		assert.NotEqual(t, upstream.NotSent, failed(t, receive(t, first), upstream.FailNetwork).Delivery)
 		receive(t, atServer.Done())
 		close(finish)
 		require.NoError(t, receive(t, second))
@@ -104,10 +109,10 @@ func TestCallTimeouts(t *testing.T) {
 	eachWay(t, func(t *testing.T, f *fixture) {
 		f.reply("tools/call", mcptest.Silence())
 		f.opts.MaxCallTime = 300 * time.Millisecond
-		_, err := f.pool().Call(t.Context(), f.server(""), Call{Name: "echo", Timeout: time.Millisecond})
-		failed(t, err, failTimeout)
+		_, err := f.pool().Call(t.Context(), f.server(""), upstream.Call{Name: "echo", Timeout: time.Millisecond})
+		failed(t, err, upstream.FailTimeout)
 		_, err = f.call("", "echo", "{}")
-		failed(t, err, failTimeout, "--max-call-time")
+		failed(t, err, upstream.FailTimeout, "--max-call-time")
 	})
 }
 
@@ -118,11 +123,11 @@ func TestProgressIsPassedOn(t *testing.T) {
 			r.Progress(0.5, "nul\x00")
 			return mcptest.Text("done")
 		})
-		reports := make(chan Progress, 2)
-		_, err := f.pool().Call(t.Context(), f.server(""), Call{Name: "tool", Progress: func(p Progress) { reports <- p }})
+		reports := make(chan upstream.Progress, 2)
+		_, err := f.pool().Call(t.Context(), f.server(""), upstream.Call{Name: "tool", Progress: func(p upstream.Progress) { reports <- p }})
 		require.NoError(t, err)
 		require.Len(t, reports, 1)
-		assert.Equal(t, Progress{Progress: 0.5, Message: "nul\ufffd"}, <-reports)
+		assert.Equal(t, upstream.Progress{Progress: 0.5, Message: "nul\ufffd"}, <-reports)
 	})
 }
 
@@ -149,7 +154,7 @@ func TestLargeResults(t *testing.T) {
 		} {
 			script(raw)
 			_, err = f.call("", "tool", "{}")
-			assert.NotEqual(t, NotSent, failed(t, err, failTooLarge, flag).Delivery)
+			assert.NotEqual(t, upstream.NotSent, failed(t, err, upstream.FailTooLarge, flag).Delivery)
 		}
 		assert.Equal(t, "{}", f.text("", "echo"))
 		assert.LessOrEqual(t, f.Count("notifications/initialized"), 1, "the session is kept")
@@ -176,6 +181,6 @@ func TestAnEndlessResponseIsRefused(t *testing.T) {
 			}
 		}))
 		_, err := f.call("", "echo", "{}")
-		failed(t, err, failTooLarge, "--max-result-bytes")
+		failed(t, err, upstream.FailTooLarge, "--max-result-bytes")
 	}
 }

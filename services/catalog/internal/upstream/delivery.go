@@ -31,13 +31,15 @@ func DeliveryOf(err error) Delivery {
 	return NotSent
 }
 
-// notSent returns a copy of f for a call that never left the catalog.
-func (f *Failure) notSent() *Failure {
+// NotSent returns a copy of f for a call that never left the catalog.
+func (f *Failure) NotSent() *Failure {
 	return &Failure{
-		Kind:      f.Kind,
-		Message:   f.Message,
-		Delivery:  NotSent,
-		Challenge: f.Challenge,
-		status:    f.status,
+		Kind:       f.Kind,
+		Message:    f.Message,
+		Delivery:   NotSent,
+		Challenge:  f.Challenge,
+		Starting:   f.Starting,
+		RetryAfter: f.RetryAfter,
+		Status:     f.Status,
 	}
 }

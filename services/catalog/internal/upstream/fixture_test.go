@@ -1,4 +1,4 @@
-package upstream
+package upstream_test
 
 import (
 	"context"
@@ -20,7 +20,11 @@ import (
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/pool"
 )
+
+const statelessRevision = "2026-07-28"
 
 // way is a transport and an age of the protocol.
 type way string
@@ -55,11 +59,11 @@ type fixture struct {
 	*mcptest.Server
 	t       *testing.T
 	way     way
-	opts    Options
+	opts    upstream.Options
 	network egress.Network
-	target  Target
-	key     Key
-	pool    func() *Pool
+	target  upstream.Target
+	key     upstream.Key
+	pool    func() *pool.Pool
 	changes chan uuid.UUID
 }
 
@@ -68,19 +72,19 @@ func newFixture(t *testing.T, w way, opts mcptest.Options) *fixture {
 		opts.Revision = statelessRevision
 	}
 	f := &fixture{
-		Server: newMCP(t, opts), t: t, way: w, key: Key{UID: uuid.New(), Version: 1}, changes: make(chan uuid.UUID, 100),
+		Server: newMCP(t, opts), t: t, way: w, key: upstream.Key{UID: uuid.New(), Version: 1}, changes: make(chan uuid.UUID, 100),
 		network: egress.Network{Guard: egress.Guard{AllowLoopback: true}},
-		target:  Target{ID: uuid.NewString(), Secrets: []string{"Bearer " + secret}},
-		opts: Options{
+		target:  upstream.Target{ID: uuid.NewString(), Secrets: []string{"Bearer " + secret}},
+		opts: upstream.Options{
 			MaxSessions: 100, MaxProcesses: 100, IdleTimeout: time.Hour, HandshakeTimeout: patience, ProbeTimeout: patience,
 			StartTimeout: patience, ListingTimeout: patience, MaxListingTools: 1000, MaxListingPages: 100, MaxListingBytes: 8 << 20,
 			CallTimeout: patience, MaxCallTime: 2 * patience, MaxResultBytes: 8 << 20, MaxJSONDepth: 128,
 		},
 	}
-	f.pool = sync.OnceValue(func() *Pool {
-		pool := NewPool(f.opts, f.network, func(uid uuid.UUID) { f.changes <- uid })
-		t.Cleanup(pool.Close)
-		return pool
+	f.pool = sync.OnceValue(func() *pool.Pool {
+		sessions := pool.New(f.opts, f.network, func(uid uuid.UUID) { f.changes <- uid })
+		t.Cleanup(sessions.Close)
+		return sessions
 	})
 	if w.isStdio() {
 		f.serveStdio()
@@ -114,7 +118,7 @@ func (f *fixture) serve(handler http.Handler) { f.at(listen(f.t, handler).URL) }
 func (f *fixture) at(origin string) {
 	u, err := url.Parse(origin + "/mcp?key=" + url.QueryEscape(secret))
 	require.NoError(f.t, err)
-	f.target.HTTP = &HTTP{URL: u, Header: http.Header{"Authorization": {"Bearer " + secret}}}
+	f.target.HTTP = &upstream.HTTP{URL: u, Header: http.Header{"Authorization": {"Bearer " + secret}}}
 }
 
 func (f *fixture) serveStdio() {
@@ -132,18 +136,18 @@ func (f *fixture) serveStdio() {
 	binary, err := os.Executable()
 	require.NoError(f.t, err)
 	f.opts.AllowCommand = []string{binary, "sh"}
-	f.target.Stdio = &Stdio{Command: binary, Dir: f.t.TempDir(), Env: []string{
+	f.target.Stdio = &upstream.Stdio{Command: binary, Dir: f.t.TempDir(), Env: []string{
 		relayVariable + "=" + listener.Addr().String(), "GORACE=atexit_sleep_ms=0", "SERVER=" + binary, "TOKEN=" + secret,
 	}}
 }
 
-func (f *fixture) server(owner string) Server {
+func (f *fixture) server(owner string) upstream.Server {
 	key := f.key
 	key.Owner = owner
-	return Server{Key: key, Target: func() (Target, error) { return f.target, nil }}
+	return upstream.Server{Key: key, Target: func() (upstream.Target, error) { return f.target, nil }}
 }
 
-func (f *fixture) list() (Listing, error) { return f.pool().List(f.t.Context(), f.server("")) }
+func (f *fixture) list() (upstream.Listing, error) { return f.pool().List(f.t.Context(), f.server("")) }
 
 // names lists the tools, which must succeed.
 func (f *fixture) names() []string {
@@ -161,7 +165,7 @@ func (f *fixture) names() []string {
 	return names
 }
 
-func (f *fixture) listFails(kind catalogv1.Failure, texts ...string) Failure {
+func (f *fixture) listFails(kind catalogv1.Failure, texts ...string) upstream.Failure {
 	f.t.Helper()
 	listing, err := f.list()
 	require.Empty(f.t, listing.Entries)
@@ -169,7 +173,7 @@ func (f *fixture) listFails(kind catalogv1.Failure, texts ...string) Failure {
 }
 
 func (f *fixture) call(owner, tool, arguments string) (string, error) {
-	answer, err := f.pool().Call(f.t.Context(), f.server(owner), Call{Name: tool, Arguments: []byte(arguments)})
+	answer, err := f.pool().Call(f.t.Context(), f.server(owner), upstream.Call{Name: tool, Arguments: []byte(arguments)})
 	return answer.Result, err
 }
 
@@ -192,9 +196,9 @@ func (f *fixture) handle(handler mcptest.Handler) {
 
 // failed also checks what holds for every failure: it tells no secret, and
 // quotes no body that a test marked with BODY.
-func failed(t *testing.T, err error, kind catalogv1.Failure, texts ...string) Failure {
+func failed(t *testing.T, err error, kind catalogv1.Failure, texts ...string) upstream.Failure {
 	t.Helper()
-	f, ok := errors.AsType[*Failure](err)
+	f, ok := errors.AsType[*upstream.Failure](err)
 	require.True(t, ok, "want %v, got %v", kind, err)
 	require.Equal(t, kind.String(), f.Kind.String(), f.Message)
 	for _, text := range texts {
@@ -226,7 +230,7 @@ func eventually(t *testing.T, what string, done func() bool) {
 func (f *fixture) start(ctx context.Context, owner, tool string) <-chan error {
 	pool, server, done := f.pool(), f.server(owner), make(chan error, 1)
 	go func() {
-		_, err := pool.Call(ctx, server, Call{Name: tool, Arguments: []byte("{}")})
+		_, err := pool.Call(ctx, server, upstream.Call{Name: tool, Arguments: []byte("{}")})
 		done <- err
 	}()
 	return done

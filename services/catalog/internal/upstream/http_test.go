@@ -1,4 +1,4 @@
-package upstream
+package upstream_test
 
 import (
 	"context"
@@ -21,6 +21,7 @@ import (
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 func onGet(rest http.Handler, get http.HandlerFunc) http.HandlerFunc {
@@ -54,39 +55,39 @@ func TestUnreachableServersNameTheCause(t *testing.T) {
 		kind    catalogv1.Failure
 		text    string
 	}{
-		"unknown authority": {func(f *fixture) { secure(f, nil) }, failTLS, "ca_pem, or SSL_CERT_FILE"},
+		"unknown authority": {func(f *fixture) { secure(f, nil) }, upstream.FailTLS, "ca_pem, or SSL_CERT_FILE"},
 		"wrong name": {func(f *fixture) {
 			ca := secure(f, nil)
 			f.target.HTTP.TLS.CAPEM, f.target.HTTP.TLS.ServerName = ca, "other.test"
-		}, failTLS, "other.test"},
+		}, upstream.FailTLS, "other.test"},
 		"no client certificate": {func(f *fixture) {
 			ca := secure(f, &tls.Config{ClientAuth: tls.RequireAnyClientCert, MaxVersion: tls.VersionTLS12})
 			f.target.HTTP.TLS.CAPEM = ca
-		}, failTLS, "handshake"},
-		"no TLS": {func(f *fixture) { f.target.HTTP.URL.Scheme = "https" }, failTLS, "scheme"},
+		}, upstream.FailTLS, "handshake"},
+		"no TLS": {func(f *fixture) { f.target.HTTP.URL.Scheme = "https" }, upstream.FailTLS, "scheme"},
 		"DNS": {func(f *fixture) {
 			f.at("http://missing.test")
 			f.network.Guard.Lookup = func(_ context.Context, _, host string) ([]netip.Addr, error) {
 				return nil, &net.DNSError{Name: host, Err: "no such host", IsNotFound: true}
 			}
-		}, failDNS, "missing.test"},
+		}, upstream.FailDNS, "missing.test"},
 		"refused": {func(f *fixture) {
 			// A connection's own port has no listener, and nobody else can take it.
 			conn, err := new(net.Dialer).DialContext(f.t.Context(), "tcp", f.target.HTTP.URL.Host)
 			require.NoError(f.t, err)
 			f.t.Cleanup(func() { _ = conn.Close() })
 			f.at("http://" + conn.LocalAddr().String())
-		}, failRefused, "refused"},
+		}, upstream.FailRefused, "refused"},
 		"time-out": {func(f *fixture) {
 			f.opts.ProbeTimeout, f.opts.HandshakeTimeout = 20*time.Millisecond, 200*time.Millisecond
 			f.reply("", mcptest.Silence())
-		}, failTimeout, ""},
+		}, upstream.FailTimeout, ""},
 		"loopback": {func(f *fixture) {
 			f.network.Guard = egress.Guard{
 				Lookup: func(context.Context, string, string) ([]netip.Addr, error) { return nil, assert.AnError },
 				Dial:   func(context.Context, string, string) (net.Conn, error) { return nil, assert.AnError },
 			}
-		}, failEgress, "--allow-loopback"},
+		}, upstream.FailEgress, "--allow-loopback"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -94,7 +95,7 @@ func TestUnreachableServersNameTheCause(t *testing.T) {
 			c.arrange(f)
 			assert.NotContains(t, f.listFails(c.kind, c.text).Message, "SSE")
 			_, err := f.call("bot", "echo", "{}")
-			assert.Equal(t, NotSent, failed(t, err, c.kind).Delivery)
+			assert.Equal(t, upstream.NotSent, failed(t, err, c.kind).Delivery)
 		})
 	}
 }
@@ -110,7 +111,7 @@ func TestNothingGoesToAnotherOrigin(t *testing.T) {
 				f := newFixture(t, streamable, mcptest.Options{})
 				f.serve(http.RedirectHandler(ref, status))
 				f.target.HTTP.Transport = transport
-				f.listFails(failEgress, "another origin", host)
+				f.listFails(upstream.FailEgress, "another origin", host)
 			}
 		}
 
@@ -119,7 +120,7 @@ func TestNothingGoesToAnotherOrigin(t *testing.T) {
 			openStream(w, "event: endpoint\r\ndata: "+ref+"\r\n\r\n")
 			<-r.Context().Done()
 		}))
-		f.listFails(failEgress, "another origin", host)
+		f.listFails(upstream.FailEgress, "another origin", host)
 	}
 	assert.Zero(t, reached.Load())
 }
@@ -137,7 +138,7 @@ func TestRedirectsWithinTheOrigin(t *testing.T) {
 
 		f.key.Version++
 		f.serve(http.RedirectHandler("/mcp", http.StatusPermanentRedirect))
-		f.listFails(failHTTP, "redirects more than")
+		f.listFails(upstream.FailHTTP, "redirects more than")
 	}, streamable, legacySSE, statelessHTTP)
 }
 
@@ -155,13 +156,13 @@ func TestAWebPageIsNotMCP(t *testing.T) {
 				<-r.Context().Done()
 			}))
 			f.target.HTTP.Transport = transport
-			f.listFails(failProtocol, "HTTP 200", strings.Split(contentType, ";")[0])
+			f.listFails(upstream.FailProtocol, "HTTP 200", strings.Split(contentType, ";")[0])
 		}
 	}
 	for _, body := range []string{`{"status":"BODY"}`, `["BODY"]`, `{"jsonrpc":"2.0","id":99,"result":{"x":"BODY"}}`} {
 		f := newFixture(t, streamable, mcptest.Options{})
 		f.reply("", mcptest.HTTPStatus(200, body))
-		f.listFails(failProtocol)
+		f.listFails(upstream.FailProtocol)
 	}
 }
 

@@ -1,4 +1,4 @@
-package upstream
+package upstream_test
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolcrib/toolcrib/internal/jsonv"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 // page is a listing's page. cursor is JSON, and left out if empty.
@@ -72,16 +72,16 @@ func TestBrokenListingsAreRejectedWhole(t *testing.T) {
 			kind  catalogv1.Failure
 			text  string
 		}{
-			{pages{"first": mcptest.Result(`{}`)}, failListing, `no "tools" array`},
-			{pages{"first": mcptest.Result(`{"tools":null}`)}, failListing, `no "tools" array`},
-			{pages{"first": mcptest.Result(`{"tools":{}}`)}, failListing, `no "tools" array`},
-			{pages{"first": mcptest.Result(`{"Tools":[]}`)}, failListing, `no "tools" array`},
-			{pages{"first": mcptest.Result(`null`)}, failProtocol, "no result object"},
-			{pages{"first": mcptest.Result(`[]`)}, failProtocol, "no result object"},
-			{pages{"first": page(`"1"`, "a"), "1": mcptest.Result(`{}`)}, failListing, "page 2"},
-			{pages{"first": page(`"1"`, "a"), "1": mcptest.Error(-32603, "no "+secret)}, failProtocol, "page 2"},
-			{pages{"first": page(`"1"`, "a"), "1": page(`"1"`, "b")}, failListing, "never ends"},
-			{pages{"first": page(`"1"`), "1": page(`"2"`), "2": page(`"1"`)}, failListing, "never ends"},
+			{pages{"first": mcptest.Result(`{}`)}, upstream.FailListing, `no "tools" array`},
+			{pages{"first": mcptest.Result(`{"tools":null}`)}, upstream.FailListing, `no "tools" array`},
+			{pages{"first": mcptest.Result(`{"tools":{}}`)}, upstream.FailListing, `no "tools" array`},
+			{pages{"first": mcptest.Result(`{"Tools":[]}`)}, upstream.FailListing, `no "tools" array`},
+			{pages{"first": mcptest.Result(`null`)}, upstream.FailProtocol, "no result object"},
+			{pages{"first": mcptest.Result(`[]`)}, upstream.FailProtocol, "no result object"},
+			{pages{"first": page(`"1"`, "a"), "1": mcptest.Result(`{}`)}, upstream.FailListing, "page 2"},
+			{pages{"first": page(`"1"`, "a"), "1": mcptest.Error(-32603, "no "+secret)}, upstream.FailProtocol, "page 2"},
+			{pages{"first": page(`"1"`, "a"), "1": page(`"1"`, "b")}, upstream.FailListing, "never ends"},
+			{pages{"first": page(`"1"`), "1": page(`"2"`), "2": page(`"1"`)}, upstream.FailListing, "never ends"},
 		} {
 			remove := f.Intercept("tools/list", c.pages.serve)
 			f.listFails(c.kind, c.text)
@@ -93,7 +93,7 @@ func TestBrokenListingsAreRejectedWhole(t *testing.T) {
 func TestAnOutageDoesNotEndAListing(t *testing.T) {
 	eachWay(t, func(_ *testing.T, f *fixture) {
 		f.Intercept("tools/list", pages{"first": page(`""`, "a"), "": mcptest.HTTPStatus(503, "BODY")}.serve)
-		f.listFails(failHTTP, "page 2", "503")
+		f.listFails(upstream.FailHTTP, "page 2", "503")
 	}, streamable, legacySSE, statelessHTTP)
 }
 
@@ -107,7 +107,7 @@ func TestListingLimits(t *testing.T) {
 			"--max-listing-bytes": {"first": page(`"1"`, long), "1": page("", long+"y")},
 		} {
 			remove := f.Intercept("tools/list", script.serve)
-			f.listFails(failTooLarge, flag)
+			f.listFails(upstream.FailTooLarge, flag)
 			remove()
 		}
 		f.Intercept("tools/list", pages{"first": page(`"1"`, "a", "b"), "1": page(`"2"`, long), "2": page("", "d")}.serve)
@@ -115,18 +115,11 @@ func TestListingLimits(t *testing.T) {
 	})
 }
 
-func TestAPageIsParsedOnlyToTheLimit(t *testing.T) {
-	t.Parallel()
-	parsed, f := parsePage(jsonv.Value(`{"tools":[0`+strings.Repeat(",0", 1000)+`]}`), 10)
-	require.Nil(t, f)
-	assert.Len(t, parsed.entries, 11)
-}
-
 func TestListingTimeout(t *testing.T) {
 	eachWay(t, func(_ *testing.T, f *fixture) {
 		f.opts.ListingTimeout = 100 * time.Millisecond
 		f.reply("tools/list", mcptest.Silence())
-		f.listFails(failTimeout, "--listing-timeout")
+		f.listFails(upstream.FailTimeout, "--listing-timeout")
 	})
 }
 

@@ -1,4 +1,4 @@
-package upstream
+package upstream_test
 
 import (
 	"context"

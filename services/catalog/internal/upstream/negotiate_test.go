@@ -1,4 +1,4 @@
-package upstream
+package upstream_test
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 func TestEveryRevisionWorksAndIsRemembered(t *testing.T) {
@@ -25,7 +26,7 @@ func TestEveryRevisionWorksAndIsRemembered(t *testing.T) {
 				f := newFixture(t, w, mcptest.Options{Revision: revision})
 				listing, err := f.list()
 				require.NoError(t, err)
-				assert.Equal(t, Negotiated{Revision: revision, LegacySSE: w == legacySSE}, listing.Negotiated)
+				assert.Equal(t, upstream.Negotiated{Revision: revision, LegacySSE: w == legacySSE}, listing.Negotiated)
 
 				probes := f.Count("server/discover")
 				f.target.Known = listing.Negotiated
@@ -64,7 +65,7 @@ func TestStatelessRevision(t *testing.T) {
 
 func TestArgumentsAreMirroredIntoHeaders(t *testing.T) {
 	eachWay(t, func(t *testing.T, f *fixture) {
-		_, err := f.pool().Call(t.Context(), f.server(""), Call{
+		_, err := f.pool().Call(t.Context(), f.server(""), upstream.Call{
 			Name:      "echo",
 			Arguments: []byte(`{"region":"us-west1","text":"line1\nline2","deep":{"n":42},"on":false,"none":null}`),
 			HeaderSchema: `{"properties":{"any":true,"region":{"type":"string","x-mcp-header":"Region"},"text":{"type":"string","x-mcp-header":"Text"},
@@ -86,7 +87,7 @@ func TestArgumentsAreMirroredIntoHeaders(t *testing.T) {
 
 func TestAnUnknownRevisionIsNamed(t *testing.T) {
 	t.Parallel()
-	newFixture(t, streamable, mcptest.Options{Revision: "2023-01-01"}).listFails(failProtocol, `"2023-01-01"`)
+	newFixture(t, streamable, mcptest.Options{Revision: "2023-01-01"}).listFails(upstream.FailProtocol, `"2023-01-01"`)
 }
 
 func TestOlderServersFallBackToInitialize(t *testing.T) {
@@ -162,13 +163,13 @@ func TestFallbackToSSE(t *testing.T) {
 
 		f = newFixture(t, legacySSE, mcptest.Options{})
 		f.serve(refusePosts(status, &gets, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "BODY", http.StatusGone) })))
-		f.listFails(failHTTP, fmt.Sprint("streamable HTTP: the server answered HTTP ", status), "legacy SSE: the server answered HTTP 410")
+		f.listFails(upstream.FailHTTP, fmt.Sprint("streamable HTTP: the server answered HTTP ", status), "legacy SSE: the server answered HTTP 410")
 
 		gets.Store(0)
 		f = newFixture(t, legacySSE, mcptest.Options{})
 		f.serve(refusePosts(status, &gets, f.Server))
 		f.target.HTTP.Transport = catalogv1.Transport_TRANSPORT_STREAMABLE_HTTP
-		f.listFails(failHTTP, fmt.Sprint(status))
+		f.listFails(upstream.FailHTTP, fmt.Sprint(status))
 		assert.Zero(t, gets.Load(), "the admin chose the transport")
 	}
 }
@@ -178,13 +179,13 @@ func TestAnRPCCodeIsNoHTTPStatus(t *testing.T) {
 	for _, code := range []int{400, 401, 404, 405} {
 		f := newFixture(t, streamable, mcptest.Options{})
 		f.reply("", mcptest.Error(code, "HTTP 405 Method Not Allowed"))
-		assert.NotContains(t, f.listFails(failProtocol, fmt.Sprint("JSON-RPC error ", code)).Message, "SSE")
+		assert.NotContains(t, f.listFails(upstream.FailProtocol, fmt.Sprint("JSON-RPC error ", code)).Message, "SSE")
 	}
 }
 
 func TestBusyOrLockedServersAreNotDowngraded(t *testing.T) {
 	t.Parallel()
-	for status, kind := range map[int]catalogv1.Failure{401: failAuth, 403: failAuth, 429: failHTTP, 502: failHTTP, 503: failHTTP} {
+	for status, kind := range map[int]catalogv1.Failure{401: upstream.FailAuth, 403: upstream.FailAuth, 429: upstream.FailHTTP, 502: upstream.FailHTTP, 503: upstream.FailHTTP} {
 		var requests atomic.Int32
 		f := newFixture(t, streamable, mcptest.Options{})
 		f.serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -198,7 +199,7 @@ func TestBusyOrLockedServersAreNotDowngraded(t *testing.T) {
 
 func TestWhatIsRememberedCanBeWrong(t *testing.T) {
 	t.Parallel()
-	for _, known := range []Negotiated{{Revision: statelessRevision}, {Revision: "2025-06-18"}, {Revision: "2024-11-05", LegacySSE: true}} {
+	for _, known := range []upstream.Negotiated{{Revision: statelessRevision}, {Revision: "2025-06-18"}, {Revision: "2024-11-05", LegacySSE: true}} {
 		for _, w := range []way{streamable, legacySSE, statelessHTTP} {
 			f := newFixture(t, w, mcptest.Options{})
 			f.target.Known = known
@@ -210,7 +211,7 @@ func TestWhatIsRememberedCanBeWrong(t *testing.T) {
 func TestAStreamWithoutAnEndpointOutdatesSSE(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, streamable, mcptest.Options{})
-	f.opts.HandshakeTimeout, f.target.Known = 2*time.Second, Negotiated{Revision: "2024-11-05", LegacySSE: true}
+	f.opts.HandshakeTimeout, f.target.Known = 2*time.Second, upstream.Negotiated{Revision: "2024-11-05", LegacySSE: true}
 	f.serve(onGet(f.Server, func(w http.ResponseWriter, r *http.Request) {
 		openStream(w, "")
 		<-r.Context().Done()

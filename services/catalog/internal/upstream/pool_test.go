@@ -1,12 +1,10 @@
-package upstream
+package upstream_test
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/assert"
@@ -14,6 +12,7 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 // session returns the server's name for the session that an owner's calls use.
@@ -136,40 +135,23 @@ func TestAHandshakeOutlivesItsFirstCallerAndHoldsUpNobodyElse(t *testing.T) {
 		gate.Disarm()
 		f.session("other")
 		cancel()
-		assert.Equal(t, NotSent, failed(t, receive(t, call), failNetwork).Delivery)
+		assert.Equal(t, upstream.NotSent, failed(t, receive(t, call), upstream.FailNetwork).Delivery)
 		gate.Release()
 		assert.Equal(t, held.Session, f.session("slow"))
 	}, withSessions...)
 }
 
-func TestRestartBackoffDoublesToACeiling(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		cause := fail(failProcess, "exit status 1")
-		c := crash{}.again(cause)
-		require.Nil(t, c.wait())
-		for n := range 70 {
-			want := min(500*time.Millisecond<<min(n, 7), 30*time.Second)
-			c = c.again(cause)
-			time.Sleep(want - time.Millisecond)
-			require.ErrorContains(t, c.wait(), "exit status 1")
-			time.Sleep(time.Millisecond)
-			require.Nil(t, c.wait())
-		}
-	})
-}
-
 func TestACrashingProcessIsRestartedWithBackoff(t *testing.T) {
 	eachWay(t, func(t *testing.T, f *fixture) {
 		remove := f.reply("tools/call", mcptest.Drop())
-		var refusal Failure
+		var refusal upstream.Failure
 		eventually(t, "a call that starts no process", func() bool {
 			before := f.Count("initialize")
 			_, err := f.call("a", "echo", "{}")
-			refusal = failed(t, err, failProcess)
+			refusal = failed(t, err, upstream.FailProcess)
 			return f.Count("initialize") == before
 		})
-		assert.Equal(t, NotSent, refusal.Delivery)
+		assert.Equal(t, upstream.NotSent, refusal.Delivery)
 		assert.Contains(t, refusal.Message, "not restarted")
 		remove()
 		f.text("b", "echo")

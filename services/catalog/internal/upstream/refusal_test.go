@@ -1,4 +1,4 @@
-package upstream
+package upstream_test
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 func TestAForgottenSessionIsOpenedOnceForAll(t *testing.T) {
@@ -76,7 +77,7 @@ func TestASessionIsOpenedAgainOnlyOnce(t *testing.T) {
 		f.reply("tools/call", mcptest.HTTPStatus(404, "BODY"))
 		f.reply("ping", mcptest.HTTPStatus(404, "BODY"))
 		_, err := f.call("", "echo", "{}")
-		assert.Equal(t, NotSent, failed(t, err, failHTTP, "404").Delivery)
+		assert.Equal(t, upstream.NotSent, failed(t, err, upstream.FailHTTP, "404").Delivery)
 		assert.Equal(t, 2, f.Count("tools/call"))
 	}, streamable, legacySSE)
 }
@@ -92,7 +93,7 @@ func TestAServerReplacedByOneOfAnotherAge(t *testing.T) {
 			if f.target.Known.Stateless() {
 				// No session was issued, so the refusal could be a tool's.
 				_, err := f.call("bot", "echo", "{}")
-				assert.Equal(t, Unknown, DeliveryOf(err))
+				assert.Equal(t, upstream.Unknown, upstream.DeliveryOf(err))
 			}
 			assert.Equal(t, "{}", f.text("bot", "echo"))
 			listing, err := f.list()

@@ -14,8 +14,8 @@ type Token struct {
 	Value    string
 }
 
-// secrets holds what one session sends that must not be passed on.
-type secrets struct {
+// Secrets holds what one session sends that must not be passed on.
+type Secrets struct {
 	fixed, private []string
 
 	mu                   sync.Mutex
@@ -23,21 +23,23 @@ type secrets struct {
 	fromBots, fromAnyone redact.Masker
 }
 
-func newSecrets(target Target, token Token) *secrets {
-	s := &secrets{fixed: target.Secrets, private: target.Private}
+// NewSecrets returns those of a session that starts with this token.
+func NewSecrets(target Target, token Token) *Secrets {
+	s := &Secrets{fixed: target.Secrets, private: target.Private}
 	s.use(token)
 	return s
 }
 
 // use also masks the token before, which may still be in requests under way.
-func (s *secrets) use(token Token) {
+func (s *Secrets) use(token Token) {
 	all := append(slices.Clone(s.fixed), s.token.Value, token.Value)
 	s.token = token
 	s.fromBots = redact.New(all...)
 	s.fromAnyone = redact.New(append(all, s.private...)...)
 }
 
-func (s *secrets) advance(to Token) {
+// Advance switches to a token, if it is the newer one.
+func (s *Secrets) Advance(to Token) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if to.Revision > s.token.Revision {
@@ -45,21 +47,22 @@ func (s *secrets) advance(to Token) {
 	}
 }
 
-func (s *secrets) bearer() string {
+// Bearer returns the token to send, which may be empty.
+func (s *Secrets) Bearer() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.token.Value
 }
 
-// forBots returns the masker of what the server says to a bot.
-func (s *secrets) forBots() redact.Masker {
+// ForBots returns the masker of what the server says to a bot.
+func (s *Secrets) ForBots() redact.Masker {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.fromBots
 }
 
 // Replace makes a server's text fit for health and for the log.
-func (s *secrets) Replace(text string) string {
+func (s *Secrets) Replace(text string) string {
 	s.mu.Lock()
 	masker := s.fromAnyone
 	s.mu.Unlock()

@@ -1,6 +1,6 @@
 //go:build unix
 
-package upstream
+package upstream_test
 
 import (
 	"os"
@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 // wrapped returns a fixture whose process is a script. "$SERVER" is the server.
@@ -51,7 +52,7 @@ func TestACrashReportsItsStatusAndLogsARedactedTail(t *testing.T) {
 		`head -c 307200 /dev/zero | tr '\0' x >&2; echo "fatal: bad $TOKEN" >&2; exit 1`: "exit status 1",
 	} {
 		f := wrapped(t, script)
-		assert.NotContains(t, f.listFails(failProcess, status).Message, "fatal")
+		assert.NotContains(t, f.listFails(upstream.FailProcess, status).Message, "fatal")
 		tail := regexp.MustCompile(f.target.ID + `.*fatal: bad REDACTED`)
 		eventually(t, "the log", func() bool { return tail.MatchString(logged.String()) })
 	}
@@ -114,7 +115,7 @@ func TestProcessesThatCannotStart(t *testing.T) {
 	} {
 		f := wrapped(t, "exit")
 		arrange(f)
-		f.listFails(failProcess, text)
+		f.listFails(upstream.FailProcess, text)
 	}
 }
 
@@ -123,7 +124,7 @@ func TestAProcessThatStopsReadingHoldsNoCall(t *testing.T) {
 	f := wrapped(t, `read -r line; echo '{"id":1,"result":{"protocolVersion":"2025-11-25"},"jsonrpc":"2.0"}'; exec sleep 600`)
 	f.target.Known.Revision, f.opts.CallTimeout = "2025-11-25", 50*time.Millisecond
 	_, err := f.call("", "echo", `{"x":"`+strings.Repeat("x", 256<<10)+`"}`)
-	failed(t, err, failTimeout, "call_timeout")
+	failed(t, err, upstream.FailTimeout, "call_timeout")
 }
 
 func TestAnEndlessLineFailsItsCall(t *testing.T) {
@@ -133,6 +134,6 @@ func TestAnEndlessLineFailsItsCall(t *testing.T) {
 			read -r line; read -r line; printf %s '`+start+`'; head -c 2000000 /dev/zero; while read -r line; do :; done`)
 		f.target.Known.Revision, f.opts.MaxResultBytes = "2025-11-25", 1<<20
 		_, err := f.call("", "echo", "{}")
-		failed(t, err, failTooLarge, "--max-result-bytes")
+		failed(t, err, upstream.FailTooLarge, "--max-result-bytes")
 	}
 }

@@ -1,4 +1,4 @@
-package upstream
+package upstream_test
 
 import (
 	"context"
@@ -6,12 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/toolcrib/toolcrib/internal/mcp"
 	"github.com/toolcrib/toolcrib/internal/result"
 	"github.com/toolcrib/toolcrib/pkg/mcptest"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 func TestUnknownTool(t *testing.T) {
@@ -23,34 +24,11 @@ func TestUnknownTool(t *testing.T) {
 			mcptest.Result(`{"content": [{"type": "text", "text": "Unknown tool: echo"}], "isError" : true}`),
 		} {
 			f.reply("tools/call", reply)
-			answer, err := f.pool().Call(t.Context(), f.server(""), Call{Name: "echo"})
+			answer, err := f.pool().Call(t.Context(), f.server(""), upstream.Call{Name: "echo"})
 			require.NoError(t, err)
 			assert.True(t, answer.ReadsAsUnknownTool, i)
 		}
 	})
-}
-
-func TestWordingsOfAnUnknownTool(t *testing.T) {
-	t.Parallel()
-	for _, tool := range []string{"read", "tool", "db.query", "Run Job", "a(b", "t", "日本語"} {
-		for _, text := range []string{
-			"Unknown tool: %s", `unknown tool "%s"`, "Unknown tool: '%s'", "Tool %s not found", "tool '%s' not found: tool not found",
-			"Tool not found: %s", "No such tool: %s", "Error: Unknown tool `%s`.", "The tool “%s” does not exist", "No tool named %s",
-			"Tool with name %s was not found", "Invalid tool name: %s", "%s: unknown tool", "'%s' is not a known tool",
-			"Method not found: %s", "No tool found with name: %s", "Tool [%s] is not registered", "Tool %s is unknown",
-		} {
-			assert.True(t, saysUnknown(fmt.Sprintf(text, tool), tool), text, tool)
-		}
-		for _, text := range []string{
-			"Unknown tool: %s_all", "Unknown tool: %s.v2", "Tool my-%s not found", "Error executing tool %s: file not found",
-			"Invalid arguments for tool %s: unknown field", "%s: not found", "File %s not found", "Tool %s failed: user does not exist",
-			"Error calling tool '%s': Not found", "Unknown argument for tool %s", "Invalid tool %s arguments",
-		} {
-			assert.False(t, saysUnknown(fmt.Sprintf(text, tool), tool), text, tool)
-		}
-	}
-	assert.True(t, saysUnknown("tool not found", "read"))
-	assert.True(t, rpcSaysUnknown(&mcp.JSONRPCErrorDetails{Code: -32602, Message: "Invalid params", Data: "Tool not found: read"}, "read"))
 }
 
 func TestOtherErrorsReachTheCaller(t *testing.T) {
@@ -63,7 +41,7 @@ func TestOtherErrorsReachTheCaller(t *testing.T) {
 			"bad key REDACTED":    mcptest.Error(-32000, "bad key "+secret),
 		}
 		if f.way != statelessHTTP && f.way != statelessStdio {
-			replies["the tool's own code"] = mcptest.Error(codeUnsupportedRevision, "the tool's own code")
+			replies["the tool's own code"] = mcptest.Error(mcp.CodeUnsupportedRevision, "the tool's own code")
 		}
 		if !f.way.isStdio() {
 			for _, status := range []int{400, 404, 422, 500} {

@@ -1,10 +1,11 @@
-// Package upstream speaks MCP to servers: it negotiates, pools sessions and
-// processes, lists tools and calls them.
+// Package upstream holds the words that the catalog's MCP client is used with: what a
+// server is, what is asked of it, and how that can fail.
 //
-// Every failure is a *Failure that names its cause and has a Delivery. A call
-// is sent again only if that is NotSent.
-// The transports are mcp-go's, but their errors quote response bodies and URLs,
-// so none of their text is ever passed on.
+// The client itself is three packages, each of which uses only the next:
+//
+//   - pool keeps the sessions and processes of this replica;
+//   - session speaks the protocol to one server;
+//   - transport carries its messages.
 package upstream
 
 import (
@@ -14,6 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/toolcrib/toolcrib/internal/mcp"
 	"github.com/toolcrib/toolcrib/internal/size"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/confine"
@@ -30,6 +32,7 @@ type Options struct {
 	HandshakeTimeout time.Duration `default:"30s" help:"How long an HTTP server gets to negotiate, unless it sets start_timeout."`
 	StartTimeout     time.Duration `default:"5m" help:"How long a stdio server gets to start and to negotiate, unless it sets start_timeout."`
 	ProbeTimeout     time.Duration `default:"3s" help:"How long to wait for an answer to server/discover before trying initialize."`
+	MaxRetryAfter    time.Duration `default:"1m" help:"Longest that a server's Retry-After holds back requests to it."`
 
 	ListingTimeout  time.Duration `default:"30s" help:"How long a whole listing may take."`
 	MaxListingTools int           `default:"10000" help:"Most tools in a listing."`
@@ -62,7 +65,8 @@ type Key struct {
 	Credential uuid.UUID
 }
 
-func (k Key) shared() Key {
+// Shared returns the key of the same server's shared session.
+func (k Key) Shared() Key {
 	k.Owner = ""
 	return k
 }
@@ -107,4 +111,4 @@ type Negotiated struct {
 }
 
 // Stateless reports whether the revision has no handshake and no sessions.
-func (n Negotiated) Stateless() bool { return n.Revision == statelessRevision }
+func (n Negotiated) Stateless() bool { return mcp.Revision(n.Revision).Stateless() }

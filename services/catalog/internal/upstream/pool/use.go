@@ -1,4 +1,4 @@
-package upstream
+package pool
 
 import (
 	"cmp"
@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 // Call calls a tool, at most once. DeliveryOf says what its error means.
-func (p *Pool) Call(ctx context.Context, server Server, call Call) (Answer, error) {
-	var answer Answer
+func (p *Pool) Call(ctx context.Context, server upstream.Server, call upstream.Call) (upstream.Answer, error) {
+	var answer upstream.Answer
 	// proven says that the session has run a call before, so no lock is in its way.
 	proven := false
 	patience := func(e *entry) time.Duration {
@@ -22,7 +24,7 @@ func (p *Pool) Call(ctx context.Context, server Server, call Call) (Answer, erro
 		}
 		return min(cmp.Or(call.Timeout, p.opts.CallTimeout), p.opts.MaxCallTime)
 	}
-	err := p.use(ctx, server, callUse, patience, func(e *entry) *Failure {
+	err := p.use(ctx, server, callUse, patience, func(e *entry) *upstream.Failure {
 		p.mu.Lock()
 		proven = e.called
 		p.mu.Unlock()
@@ -31,14 +33,14 @@ func (p *Pool) Call(ctx context.Context, server Server, call Call) (Answer, erro
 				return f
 			}
 		}
-		var f *Failure
-		answer, f = e.session.answer(ctx, call, p.opts)
-		if f == nil || f.Delivery != NotSent {
+		var f *upstream.Failure
+		answer, f = e.session.Call(ctx, call)
+		if f == nil || f.Delivery != upstream.NotSent {
 			answer.NewSession = p.noteCall(e, server.Key)
 		}
 		return f
 	})
-	f, failed := errors.AsType[*Failure](err)
+	f, failed := errors.AsType[*upstream.Failure](err)
 	if failed && !proven && ctx.Err() == nil && p.heldByAnother(server.Key) {
 		return answer, adviseOnLock(f)
 	}
@@ -46,14 +48,14 @@ func (p *Pool) Call(ctx context.Context, server Server, call Call) (Answer, erro
 }
 
 // adviseOnLock explains the failure of a new process beside another owner's.
-func adviseOnLock(f *Failure) error {
-	if f.Unapproved || f.Delivery == Answered {
+func adviseOnLock(f *upstream.Failure) error {
+	if f.Unapproved || f.Delivery == upstream.Answered {
 		return f
 	}
 	advised := *f
 	advised.Message += "; another bot or user has a process of this server, so if only one can run at a time, " +
 		"as when it locks a file, set its session_scope to SESSION_SCOPE_SHARED"
-	if f.Delivery != NotSent {
+	if f.Delivery != upstream.NotSent {
 		return &advised
 	}
 	// The server works for the other owner, so this is no Failure to count against its health.
@@ -62,14 +64,14 @@ func adviseOnLock(f *Failure) error {
 
 // List fetches a whole listing, or fails. A bot's state must not shape everyone's
 // list, so it uses a bot's process only when its own does not work beside that.
-func (p *Pool) List(ctx context.Context, server Server) (Listing, error) {
+func (p *Pool) List(ctx context.Context, server upstream.Server) (upstream.Listing, error) {
 	// Listings have a backoff of their own, which an admin may override.
 	p.forgetCrashes(server.Key)
 	lender, exclusive := p.lender(server.Key)
 	if !exclusive {
 		listing, err := p.listOwn(ctx, server, lender)
-		f, failed := errors.AsType[*Failure](err)
-		mayBeLocked := failed && f.Kind != failListing && f.Kind != failTooLarge
+		f, failed := errors.AsType[*upstream.Failure](err)
+		mayBeLocked := failed && f.Kind != upstream.FailListing && f.Kind != upstream.FailTooLarge
 		if lender == nil {
 			// A bot's process may have become ready meanwhile.
 			lender, _ = p.lender(server.Key)
@@ -81,19 +83,19 @@ func (p *Pool) List(ctx context.Context, server Server) (Listing, error) {
 		exclusive = !f.Starting
 	}
 	// The lender gains no user, so listings neither keep it from going idle nor end it.
-	listing, f := p.list(ctx, lender)
+	listing, f := lender.session.List(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	lender.exclusive = exclusive && f == nil
 	if f != nil {
-		return Listing{}, f
+		return upstream.Listing{}, f
 	}
 	return listing, nil
 }
 
 // listOwn lists the shared session. With a lender to fall back on, it waits only
 // until its start seems to have stalled.
-func (p *Pool) listOwn(ctx context.Context, server Server, lender *entry) (Listing, error) {
+func (p *Pool) listOwn(ctx context.Context, server upstream.Server, lender *entry) (upstream.Listing, error) {
 	patience := func(e *entry) time.Duration {
 		if lender == nil {
 			return p.opts.ListingTimeout
@@ -101,37 +103,20 @@ func (p *Pool) listOwn(ctx context.Context, server Server, lender *entry) (Listi
 		stall := min(2*lender.startTime+p.opts.ProbeTimeout, p.opts.ListingTimeout/2)
 		return stall - time.Since(e.created)
 	}
-	var listing Listing
-	err := p.use(ctx, server, listingUse, patience, func(e *entry) *Failure {
-		var f *Failure
-		listing, f = p.list(ctx, e)
+	var listing upstream.Listing
+	err := p.use(ctx, server, listingUse, patience, func(e *entry) *upstream.Failure {
+		var f *upstream.Failure
+		listing, f = e.session.List(ctx)
 		return f
 	})
 	return listing, err
-}
-
-// list lists a session that is ready.
-func (p *Pool) list(ctx context.Context, e *entry) (Listing, *Failure) {
-	tooSlow := fail(failTimeout, "the listing did not finish within %v (--listing-timeout)", p.opts.ListingTimeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, p.opts.ListingTimeout, tooSlow)
-	defer cancel()
-	reused := e.session.used.Swap(true)
-	listing, f := e.session.list(ctx, p.opts)
-	if f == nil {
-		return listing, nil
-	}
-	// A server that was replaced by one of another age answers an old session like this.
-	replacedServer := reused && f.wrongTransport()
-	quietStream := f.Kind == failTimeout && !e.session.overHTTP
-	f.sessionGone = f.sessionGone || replacedServer || quietStream
-	return Listing{}, f
 }
 
 // use runs fn on the server's session, for whose start it waits as long as patience
 // says. If fn finds the session gone, all who find so share one new session, and fn
 // runs once more unless it may have run a tool. The error is a *Failure or an
 // *apierr.Error.
-func (p *Pool) use(ctx context.Context, server Server, why purpose, patience func(*entry) time.Duration, fn func(*entry) *Failure) error {
+func (p *Pool) use(ctx context.Context, server upstream.Server, why purpose, patience func(*entry) time.Duration, fn func(*entry) *upstream.Failure) error {
 	defer p.reportRestarts()
 	for retried := false; ; retried = true {
 		e, spare, err := p.acquire(server, why)
@@ -151,9 +136,9 @@ func (p *Pool) use(ctx context.Context, server Server, why purpose, patience fun
 		if f == nil {
 			return nil
 		}
-		harmless := why == listingUse || f.Delivery == NotSent
+		harmless := why == listingUse || f.Delivery == upstream.NotSent
 		// A listing that has timed out has used up its time.
-		if !f.sessionGone || !harmless || retried || (why == listingUse && f.Kind == failTimeout) {
+		if !f.SessionGone || !harmless || retried || (why == listingUse && f.Kind == upstream.FailTimeout) {
 			return f
 		}
 	}

@@ -1,9 +1,11 @@
-package upstream
+package pool
 
 import (
 	"slices"
 
 	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 // Some stdio servers lock a data file, so that only one process of theirs works.
@@ -24,7 +26,7 @@ func (p *Pool) processesOf(server uuid.UUID) []*entry {
 
 // retireSuperseded retires the processes that the one for key replaces, without
 // waiting for a sweep to find them. The pool must be locked.
-func (p *Pool) retireSuperseded(key Key) {
+func (p *Pool) retireSuperseded(key upstream.Key) {
 	for _, e := range p.processesOf(key.UID) {
 		// The shared owner has a process for each user's credential.
 		sameOwner := e.key.Owner == key.Owner && (key.Owner != "" || e.onlyLists)
@@ -37,7 +39,7 @@ func (p *Pool) retireSuperseded(key Key) {
 // adopt gives the listings' process to an owner, if the server has no other, and
 // starts a spare for listings. One that the owner cannot have is retired, to free
 // its lock. The pool must be locked.
-func (p *Pool) adopt(server Server) (adopted, spare *entry) {
+func (p *Pool) adopt(server upstream.Server) (adopted, spare *entry) {
 	live := slices.DeleteFunc(p.processesOf(server.UID), func(e *entry) bool { return !e.live() })
 	if len(live) != 1 || !live[0].onlyLists || live[0].key.Version != server.Version {
 		return nil, nil
@@ -45,13 +47,13 @@ func (p *Pool) adopt(server Server) (adopted, spare *entry) {
 	e := live[0]
 	// A listing that is under way must not see what the call does.
 	listing := e.users > 0 && !e.starting()
-	if listing || !e.first || e.key != server.shared() {
+	if listing || !e.first || e.key != server.Shared() {
 		p.retire(e, replaced)
 		return nil, nil
 	}
 	p.rekey(e, server.Key)
 	if !e.starting() && p.admitted[stdioProcess] < p.opts.MaxProcesses {
-		server.Key = server.shared()
+		server.Key = server.Shared()
 		spare, _ = p.add(server) // The next listing meets any error again, and reports it.
 	}
 	return e, spare
@@ -94,11 +96,11 @@ func (e *entry) waitFor(done <-chan struct{}) {
 
 // lender returns a bot's working process that a listing may use in place of its
 // own, or nil. exclusive says that its own is known to fail.
-func (p *Pool) lender(key Key) (oldest *entry, exclusive bool) {
+func (p *Pool) lender(key upstream.Key) (oldest *entry, exclusive bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, e := range p.processesOf(key.UID) {
-		usable := e.key.Owner != "" && e.key.shared() == key && e.working()
+		usable := e.key.Owner != "" && e.key.Shared() == key && e.working()
 		if usable && (oldest == nil || e.created.Before(oldest.created)) {
 			oldest = e
 		}
@@ -107,7 +109,7 @@ func (p *Pool) lender(key Key) (oldest *entry, exclusive bool) {
 }
 
 // heldByAnother reports whether another owner has a working process of the server.
-func (p *Pool) heldByAnother(key Key) bool {
+func (p *Pool) heldByAnother(key upstream.Key) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.ContainsFunc(p.processesOf(key.UID), func(e *entry) bool {

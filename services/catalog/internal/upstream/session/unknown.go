@@ -1,12 +1,12 @@
-package upstream
+package session
 
 import (
 	"regexp"
 	"strings"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
 )
 
 // In unknownTool, NUL stands for the tool's name. A sentence about another
@@ -27,13 +27,13 @@ var unknownTool = regexp.MustCompile(strings.NewReplacer(
 const quotedName = "[\"'`\\[(<“‘]?\x00[\"'`\\])>”’]?"
 
 // rpcSaysUnknown reads the error's data too, where some SDKs put the name.
-func rpcSaysUnknown(e *mcp.JSONRPCErrorDetails, tool string) bool {
-	if e.Code != mcp.INVALID_PARAMS && e.Code != mcp.METHOD_NOT_FOUND {
+func rpcSaysUnknown(e *mcp.Error, tool string) bool {
+	if e.Code != mcp.CodeInvalidParams && e.Code != mcp.CodeMethodNotFound {
 		return false
 	}
-	detail, _ := e.Data.(string)
-	return saysUnknown(e.Message, tool) || saysUnknown(detail, tool) ||
-		e.Code == mcp.METHOD_NOT_FOUND && strings.EqualFold(e.Message, "method not found")
+	detail, _ := jsonv.String(e.Data)
+	bare := e.Code == mcp.CodeMethodNotFound && strings.EqualFold(e.Message, "method not found")
+	return bare || saysUnknown(e.Message, tool) || saysUnknown(detail, tool)
 }
 
 // sentence is how much of a text is read: the verdict comes first.

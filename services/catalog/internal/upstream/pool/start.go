@@ -1,4 +1,4 @@
-package upstream
+package pool
 
 import (
 	"cmp"
@@ -10,23 +10,26 @@ import (
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/session"
 )
 
 var openSessions = telemetry.Gauge("sessions", "Open MCP sessions, by kind: http or stdio.", "kind")
 
 // add starts to open a session, which goes on if its first user gives up. The
 // pool must be locked.
-func (p *Pool) add(server Server) (*entry, error) {
+func (p *Pool) add(server upstream.Server) (*entry, error) {
 	target, err := server.Target()
-	if f, ok := errors.AsType[*Failure](err); ok {
-		return nil, f.notSent()
+	if f, ok := errors.AsType[*upstream.Failure](err); ok {
+		return nil, f.NotSent()
 	}
 	if err != nil {
 		return nil, err
 	}
 	e := &entry{
 		kind:           stdioProcess,
-		secrets:        newSecrets(target, server.Token),
+		secrets:        upstream.NewSecrets(target, server.Token),
 		created:        time.Now(),
 		mayStartSlowly: target.HTTP == nil || target.StartTimeout > 0,
 		ready:          make(chan struct{}),
@@ -34,18 +37,18 @@ func (p *Pool) add(server Server) (*entry, error) {
 		key:            server.Key,
 		onlyLists:      true,
 	}
-	d := &dialer{
-		opts:        p.opts,
-		target:      target,
-		secrets:     e.secrets,
-		listChanged: func() { p.listChanged(server.UID) },
+	d := &session.Dialer{
+		Limits:      &p.opts,
+		Target:      target,
+		Secrets:     e.secrets,
+		ListChanged: func() { p.listChanged(server.UID) },
 	}
 	if target.HTTP != nil {
 		e.kind = httpSession
 		e.tls = target.HTTP.TLS
-		d.http, err = p.transport(e.tls)
+		d.Network, err = p.transport(e.tls)
 		if err != nil {
-			return nil, fail(failTLS, "TLS: %v", err).notSent()
+			return nil, upstream.Fail(upstream.FailTLS, "TLS: %v", err).NotSent()
 		}
 	}
 	if err := p.makeRoom(e.kind); err != nil {
@@ -102,7 +105,7 @@ func (p *Pool) makeRoom(k kind) error {
 
 // run opens an entry's session, and closes it when the entry's life ends.
 // siblings are the processes that its server had before it.
-func (p *Pool) run(e *entry, d *dialer, siblings []*entry) {
+func (p *Pool) run(e *entry, d *session.Dialer, siblings []*entry) {
 	defer p.forget(e)
 	if e.kind == stdioProcess {
 		p.awaitTurn(e, siblings)
@@ -123,41 +126,42 @@ func (p *Pool) run(e *entry, d *dialer, siblings []*entry) {
 	p.started(e, s, f)
 	if f == nil {
 		<-e.life.Done()
-		s.close()
+		s.Close()
 	}
 }
 
-func (p *Pool) connect(e *entry, d *dialer) (*session, *Failure) {
+func (p *Pool) connect(e *entry, d *session.Dialer) (*session.Session, *upstream.Failure) {
 	if e.life.Err() != nil {
-		return nil, fail(failNetwork, "the catalog closed the session")
+		return nil, upstream.Fail(upstream.FailNetwork, "the catalog closed the session")
 	}
-	limit := cmp.Or(d.target.StartTimeout, p.opts.StartTimeout)
-	tooSlow := fail(failTimeout, "the process did not finish the handshake within %v (start_timeout, or else --start-timeout)", limit)
+	limit := cmp.Or(d.Target.StartTimeout, p.opts.StartTimeout)
+	tooSlow := upstream.Fail(upstream.FailTimeout, "the process did not finish the handshake within %v (start_timeout, or else --start-timeout)", limit)
 	if e.kind == httpSession {
-		limit = cmp.Or(d.target.StartTimeout, p.opts.HandshakeTimeout)
-		tooSlow = fail(failTimeout, "the server did not finish the handshake within %v (start_timeout, or else --handshake-timeout)", limit)
+		limit = cmp.Or(d.Target.StartTimeout, p.opts.HandshakeTimeout)
+		tooSlow = upstream.Fail(upstream.FailTimeout, "the server did not finish the handshake within %v (start_timeout, or else --handshake-timeout)", limit)
 	}
 	ctx, cancel := context.WithTimeoutCause(e.life, limit, tooSlow)
 	defer cancel()
-	return d.connect(ctx)
+	return d.Connect(ctx)
 }
 
 // started hands the outcome of a start to those who wait for it.
-func (p *Pool) started(e *entry, s *session, f *Failure) {
+func (p *Pool) started(e *entry, s *session.Session, f *upstream.Failure) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer close(e.ready)
 	e.lastUsed = time.Now()
 	if f != nil {
 		// Whatever became of the handshake, no tool was called.
-		e.failure = f.notSent()
+		p.noteRetryAfter(e.key, f)
+		e.failure = f.NotSent()
 		p.retire(e, replaced)
 		return
 	}
 	e.session = s
-	e.anonymous = s.anonymous()
-	if e.anonymous && !e.retired && p.entries[e.key.shared()] == nil {
-		p.rekey(e, e.key.shared())
+	e.anonymous = s.Anonymous()
+	if e.anonymous && !e.retired && p.entries[e.key.Shared()] == nil {
+		p.rekey(e, e.key.Shared())
 	}
 }
 
@@ -169,7 +173,7 @@ func (p *Pool) forget(e *entry) {
 }
 
 // await waits until an entry's session can be used, for no longer than patience.
-func (e *entry) await(ctx context.Context, patience time.Duration) *Failure {
+func (e *entry) await(ctx context.Context, patience time.Duration) *upstream.Failure {
 	if !e.starting() {
 		return e.failure
 	}
@@ -177,15 +181,15 @@ func (e *entry) await(ctx context.Context, patience time.Duration) *Failure {
 	case <-e.ready:
 		return e.failure
 	case <-ctx.Done():
-		return Classify(context.Cause(ctx)).notSent()
+		return upstream.Cause(ctx).NotSent()
 	case <-time.After(patience):
 	}
 	waited := time.Since(e.created).Round(time.Millisecond)
 	if !e.mayStartSlowly {
-		return fail(failTimeout, "the server has not finished the handshake after %v (--listing-timeout)", waited).notSent()
+		return upstream.Fail(upstream.FailTimeout, "the server has not finished the handshake after %v (--listing-timeout)", waited).NotSent()
 	}
-	f := fail(failTimeout, "the server is still starting after %v, and may go on until its start_timeout "+
-		"(a call waits for call_timeout, and a listing for --listing-timeout)", waited).notSent()
+	f := upstream.Fail(upstream.FailTimeout, "the server is still starting after %v, and may go on until its start_timeout "+
+		"(a call waits for call_timeout, and a listing for --listing-timeout)", waited).NotSent()
 	f.Starting = true
 	return f
 }

@@ -1,4 +1,4 @@
-package upstream
+package pool
 
 import (
 	"context"
@@ -11,45 +11,9 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
-
-const (
-	minRestartDelay = 500 * time.Millisecond
-	maxRestartDelay = 30 * time.Second
-	// crashMemory is how long a process must stay up for its record to clear.
-	crashMemory = 2 * maxRestartDelay
-)
-
-// crash is the record of a process that keeps ending.
-type crash struct {
-	count int
-	at    time.Time
-	cause *Failure
-}
-
-func (c crash) again(cause *Failure) crash {
-	return crash{count: c.count + 1, at: time.Now(), cause: cause}
-}
-
-// wait returns a Failure while the process must not be started. One crash is
-// no pattern, and costs no wait.
-func (c crash) wait() *Failure {
-	if c.count < 2 {
-		return nil
-	}
-	delay := min(minRestartDelay<<min(c.count-2, 10), maxRestartDelay)
-	left := time.Until(c.at.Add(delay))
-	if left <= 0 {
-		return nil
-	}
-	return c.cause.prefixed("after %d failures, the process is not restarted for another %v: ", c.count, left.Round(time.Millisecond))
-}
-
-func (p *Pool) forgetCrashes(key Key) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.crashes, key)
-}
 
 // Sweep closes what is idle or dead, and what was opened for settings that are
 // no longer current, as happens when another replica changes or deletes a
@@ -80,7 +44,7 @@ type Lookup func(context.Context, []uuid.UUID) ([]uuid.UUID, error)
 
 // SweepCredentials closes what carries a credential that has been replaced or deleted.
 func (p *Pool) SweepCredentials(ctx context.Context, existing Lookup) error {
-	found, err := p.lookUp(ctx, existing, func(key Key) uuid.UUID { return key.Credential })
+	found, err := p.lookUp(ctx, existing, func(key upstream.Key) uuid.UUID { return key.Credential })
 	if err != nil {
 		return fmt.Errorf("looking up credentials: %w", err)
 	}
@@ -102,14 +66,14 @@ func (p *Pool) SweepBots(ctx context.Context, deleted Lookup) error {
 }
 
 // botOf returns the uid that a key's owner starts with, or uuid.Nil for a shared session.
-func botOf(key Key) uuid.UUID {
+func botOf(key upstream.Key) uuid.UUID {
 	bot, _, _ := strings.Cut(key.Owner, "/")
 	uid, _ := uuid.Parse(bot)
 	return uid
 }
 
 // lookUp says, for each id that the pool's keys have, whether it is on record.
-func (p *Pool) lookUp(ctx context.Context, lookup Lookup, idOf func(Key) uuid.UUID) (map[uuid.UUID]bool, error) {
+func (p *Pool) lookUp(ctx context.Context, lookup Lookup, idOf func(upstream.Key) uuid.UUID) (map[uuid.UUID]bool, error) {
 	found := map[uuid.UUID]bool{}
 	p.mu.Lock()
 	for key := range p.entries {
@@ -143,5 +107,6 @@ func (p *Pool) retireIf(unwanted func(*entry) bool) {
 	}
 	// A dropped transport's connections close as they time out.
 	maps.DeleteFunc(p.transports, func(settings egress.TLS, _ *egress.Transport) bool { return !inUse[settings] })
-	maps.DeleteFunc(p.crashes, func(_ Key, c crash) bool { return time.Since(c.at) > crashMemory })
+	maps.DeleteFunc(p.crashes, func(_ upstream.Key, c crash) bool { return time.Since(c.at) > crashMemory })
+	maps.DeleteFunc(p.holds, func(_ upstream.Key, h hold) bool { return time.Now().After(h.until) })
 }

@@ -1,4 +1,8 @@
-package upstream
+// Package pool keeps this replica's MCP sessions and processes: it opens them when
+// they are needed, bounds their number, and closes them when they are not.
+//
+// It sends a call again only on a new session, and only if the first was NotSent.
+package pool
 
 import (
 	"context"
@@ -10,11 +14,14 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/session"
 )
 
 // Pool holds this replica's sessions and processes.
 type Pool struct {
-	opts        Options
+	opts        upstream.Options
 	network     egress.Network
 	listChanged func(server uuid.UUID)
 
@@ -25,13 +32,15 @@ type Pool struct {
 	slots chan struct{}
 
 	mu      sync.Mutex
-	entries map[Key]*entry
+	entries map[upstream.Key]*entry
 	// processes holds the stdio entries that are not gone yet, retired ones included.
 	processes map[*entry]bool
 	// admitted counts the entries that have not begun to close.
 	admitted map[kind]int
-	crashes  map[Key]crash
-	endings  *simplelru.LRU[owner, ending]
+	crashes  map[upstream.Key]crash
+	// holds has, for each shared key, the last answer that had a Retry-After.
+	holds   map[upstream.Key]hold
+	endings *simplelru.LRU[owner, ending]
 	// restarted holds the servers whose lists are yet to be made stale.
 	restarted map[uuid.UUID]bool
 	// transports are shared by all the sessions with the same TLS settings.
@@ -48,7 +57,7 @@ const (
 // entry is one session, from before it opens until it is gone.
 type entry struct {
 	kind    kind
-	secrets *secrets
+	secrets *upstream.Secrets
 	tls     egress.TLS
 	created time.Time
 	// mayStartSlowly says that a long start is no sign of a fault.
@@ -61,14 +70,14 @@ type entry struct {
 	end  context.CancelFunc
 	// ready is closed once startTime is set, and session or failure.
 	ready     chan struct{}
-	session   *session
-	failure   *Failure
+	session   *session.Session
+	failure   *upstream.Failure
 	startTime time.Duration
 	gone      chan struct{}
 	reviewed  reviewed
 
 	// The pool's lock guards the rest.
-	key      Key
+	key      upstream.Key
 	users    int
 	lastUsed time.Time
 	// An anonymous session is one that its server cannot tell from any other, so
@@ -84,18 +93,19 @@ type entry struct {
 	retired bool
 }
 
-// NewPool returns an empty pool. listChanged is called when a server says that
+// New returns an empty pool. listChanged is called when a server says that
 // its tools have changed, before the request that saw it returns.
-func NewPool(opts Options, network egress.Network, listChanged func(server uuid.UUID)) *Pool {
+func New(opts upstream.Options, network egress.Network, listChanged func(server uuid.UUID)) *Pool {
 	p := &Pool{
 		opts:        opts,
 		network:     network,
 		listChanged: listChanged,
 		slots:       make(chan struct{}, opts.MaxProcesses),
-		entries:     map[Key]*entry{},
+		entries:     map[upstream.Key]*entry{},
 		processes:   map[*entry]bool{},
 		admitted:    map[kind]int{},
-		crashes:     map[Key]crash{},
+		crashes:     map[upstream.Key]crash{},
+		holds:       map[upstream.Key]hold{},
 		restarted:   map[uuid.UUID]bool{},
 		transports:  map[egress.TLS]*egress.Transport{},
 	}
@@ -121,11 +131,14 @@ const (
 
 // acquire returns the server's session, which may still be starting and must be
 // released. spare is the process that it has started for listings, if any.
-func (p *Pool) acquire(server Server, why purpose) (e, spare *entry, err error) {
+func (p *Pool) acquire(server upstream.Server, why purpose) (e, spare *entry, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.life.Err() != nil {
 		return nil, nil, apierr.ShuttingDown.Errorf("this catalog replica is stopping; try again")
+	}
+	if f := p.holds[server.Shared()].wait(); f != nil {
+		return nil, nil, f
 	}
 	e = p.find(server.Key)
 	if err := p.refuseIfLost(server.Key); err != nil {
@@ -133,7 +146,7 @@ func (p *Pool) acquire(server Server, why purpose) (e, spare *entry, err error) 
 	}
 	if e == nil {
 		if f := p.crashes[server.Key].wait(); f != nil {
-			return nil, nil, f.notSent()
+			return nil, nil, f.NotSent()
 		}
 		p.retireSuperseded(server.Key)
 		e, spare = p.adopt(server)
@@ -146,14 +159,14 @@ func (p *Pool) acquire(server Server, why purpose) (e, spare *entry, err error) 
 	}
 	e.users++
 	e.onlyLists = e.onlyLists && why == listingUse
-	e.secrets.advance(server.Token)
+	e.secrets.Advance(server.Token)
 	return e, spare, nil
 }
 
 // find returns the live entry that serves a key, or nil. The pool must be locked.
-func (p *Pool) find(key Key) *entry {
+func (p *Pool) find(key upstream.Key) *entry {
 	e := p.entries[key]
-	shared := p.entries[key.shared()]
+	shared := p.entries[key.Shared()]
 	switch {
 	case e == nil && shared != nil && shared.anonymous && !shared.dead():
 		return shared
@@ -165,18 +178,19 @@ func (p *Pool) find(key Key) *entry {
 }
 
 // release ends one use of an entry. f is how that failed, or nil.
-func (p *Pool) release(e *entry, why purpose, f *Failure) {
+func (p *Pool) release(e *entry, why purpose, f *upstream.Failure) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e.users--
 	e.lastUsed = time.Now()
-	unnoticed := why == callUse && (f == nil || f.Delivery == NotSent)
+	p.noteRetryAfter(e.key, f)
+	unnoticed := why == callUse && (f == nil || f.Delivery == upstream.NotSent)
 	switch {
 	case e.retired:
 		p.retire(e, replaced)
 	case e.dead() && unnoticed:
 		p.retireDead(e)
-	case e.dead() || (f != nil && f.sessionGone):
+	case e.dead() || (f != nil && f.SessionGone):
 		// Whoever was calling has been told by the failure.
 		p.retire(e, replaced)
 		if why == callUse {
@@ -215,7 +229,7 @@ func (p *Pool) retireDead(e *entry) {
 }
 
 // rekey gives an entry to another owner. The pool must be locked.
-func (p *Pool) rekey(e *entry, key Key) {
+func (p *Pool) rekey(e *entry, key upstream.Key) {
 	delete(p.entries, e.key)
 	e.key = key
 	p.entries[key] = e
@@ -238,12 +252,12 @@ func (e *entry) working() bool { return e.live() && !e.starting() }
 
 // dead reports whether it failed to start, or has ended since. The pool must be locked.
 func (e *entry) dead() bool {
-	return e.failure != nil || (e.session != nil && e.session.life.Err() != nil)
+	return e.failure != nil || (e.session != nil && e.session.Ended() != nil)
 }
 
-func (e *entry) cause() *Failure {
+func (e *entry) cause() *upstream.Failure {
 	if e.failure != nil {
 		return e.failure
 	}
-	return e.session.ended()
+	return e.session.Ended()
 }

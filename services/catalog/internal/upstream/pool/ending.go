@@ -1,4 +1,4 @@
-package upstream
+package pool
 
 import (
 	"maps"
@@ -7,6 +7,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 
 // maxEndings bounds how many ended sessions are remembered, at about 200 bytes each.
@@ -39,7 +41,7 @@ func (p *Pool) noteEnd(e *entry, how ending) {
 
 // refuseIfLost refuses one call of an owner whose session was lost. The pool must
 // be locked.
-func (p *Pool) refuseIfLost(key Key) error {
+func (p *Pool) refuseIfLost(key upstream.Key) error {
 	who := owner{key.UID, key.Owner}
 	if how, _ := p.endings.Peek(who); how != lost {
 		return nil
@@ -51,7 +53,7 @@ func (p *Pool) refuseIfLost(key Key) error {
 
 // noteCall notes that a session has taken a call, and reports whether it replaces
 // one that its owner had.
-func (p *Pool) noteCall(e *entry, key Key) (isNew bool) {
+func (p *Pool) noteCall(e *entry, key upstream.Key) (isNew bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	e.called = true

@@ -1,0 +1,38 @@
+package session
+
+import (
+	"bytes"
+	"net/http"
+	"regexp"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/internal/result"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+var flagsError = regexp.MustCompile(`"isError"\s*:\s*true`)
+
+func fromResult(raw jsonv.Value, tool string) upstream.Answer {
+	answer := upstream.Answer{Result: string(raw)}
+	// Most results are neither of the two cases below, and need no parsing.
+	if !bytes.Contains(raw, []byte(`"input_required"`)) && !flagsError.Match(raw) {
+		return answer
+	}
+	summary := result.Parse(answer.Result)
+	if summary.InputRequired {
+		answer.Result = result.Error("The tool asked for more input (elicitation, sampling or roots), which toolcrib cannot give.", nil)
+		return answer
+	}
+	answer.ReadsAsUnknownTool = summary.IsError && saysUnknown(summary.Text, tool)
+	return answer
+}
+
+func fromError(f *upstream.Failure, tool string) upstream.Answer {
+	cause := &result.RPCError{Code: f.RPC.Code, Message: f.RPC.Message, Data: []byte(f.RPC.Data)}
+	return upstream.Answer{
+		Result:             result.Error(cause.Message, cause),
+		ReadsAsUnknownTool: rpcSaysUnknown(f.RPC, tool),
+		ServerFault:        f.RPC.Code == mcp.CodeInternalError || f.Status >= http.StatusInternalServerError,
+	}
+}

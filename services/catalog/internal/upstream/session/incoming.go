@@ -1,0 +1,135 @@
+package session
+
+import (
+	"context"
+	"sync"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+)
+
+// receive takes what the server says of its own accord. It runs where the server's
+// messages are read, so it never waits, and it holds a bounded amount for any flood.
+func (s *Session) receive(m mcp.Message, during int64) {
+	if m.IsRequest() {
+		s.reply(m)
+		return
+	}
+	switch m.Method {
+	case mcp.MethodToolsChanged:
+		s.announceChange()
+	case mcp.MethodSubscribed:
+		select {
+		case s.subscribed <- struct{}{}:
+		default:
+		}
+	case mcp.MethodProgress:
+		token, _ := mcp.Integer(jsonv.Member(m.Params, "progressToken"))
+		if call := s.running(token); call != nil {
+			call.progress(m.Params)
+		}
+	case mcp.MethodLog:
+		// Only the stream that a log message came on says which call it belongs to.
+		if call := s.running(during); call != nil {
+			call.log(m.Params)
+		}
+	}
+}
+
+// replies holds the answers to a server's requests, which go out one at a time.
+type replies struct {
+	mu sync.Mutex
+	// queue starts with the one being sent.
+	queue []mcp.Message
+}
+
+const (
+	// maxReplies is how many answers may wait. Further requests get none.
+	maxReplies  = 128
+	maxIDLength = 256
+)
+
+// reply answers a ping and refuses all else, since we declare no capabilities.
+func (s *Session) reply(request mcp.Message) {
+	s.replies.mu.Lock()
+	defer s.replies.mu.Unlock()
+	if len(s.replies.queue) == maxReplies || len(request.ID) > maxIDLength {
+		return
+	}
+	answer := mcp.Message{ID: request.ID.Clone(), Result: jsonv.Value("{}")}
+	if request.Method != mcp.MethodPing {
+		answer.Error = &mcp.Error{Code: mcp.CodeMethodNotFound, Message: "toolcrib does not offer this method"}
+	}
+	s.replies.queue = append(s.replies.queue, answer)
+	if len(s.replies.queue) == 1 {
+		go s.sendReplies(answer)
+	}
+}
+
+func (s *Session) sendReplies(next mcp.Message) {
+	select {
+	case <-s.opened:
+	case <-s.link.Life.Done():
+		return
+	}
+	for more := true; more; next, more = s.replies.advance() {
+		ctx, cancel := context.WithTimeout(s.link.Life, asideTimeout)
+		_ = s.send(ctx, next) // A server that misses an answer can only hang up.
+		cancel()
+	}
+}
+
+// advance drops the answer that was sent, and returns the next.
+func (r *replies) advance() (mcp.Message, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.queue = r.queue[1:]
+	if len(r.queue) == 0 {
+		return mcp.Message{}, false
+	}
+	return r.queue[0], true
+}
+
+// changes reports a server's announcements, a burst of them at a time.
+type changes struct {
+	report func()
+
+	mu sync.Mutex
+	// pending says that a report is yet to start, which will cover any further news.
+	pending bool
+	// done is closed when all news so far has been reported. It is nil before any.
+	done chan struct{}
+}
+
+func (s *Session) announceChange() {
+	c := &s.changes
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pending || !s.used.Load() || s.Ended() != nil {
+		return
+	}
+	earlier := c.done
+	done := make(chan struct{})
+	c.done = done
+	c.pending = true
+	go func() {
+		defer close(done)
+		if earlier != nil {
+			<-earlier
+		}
+		c.mu.Lock()
+		c.pending = false
+		c.mu.Unlock()
+		c.report()
+	}()
+}
+
+// wait returns when all that was announced before it has been reported.
+func (c *changes) wait() {
+	c.mu.Lock()
+	done := c.done
+	c.mu.Unlock()
+	if done != nil {
+		<-done
+	}
+}

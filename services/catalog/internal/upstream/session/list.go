@@ -1,0 +1,159 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+// List fetches every page of the server's tools, or fails.
+func (s *Session) List(ctx context.Context) (upstream.Listing, *upstream.Failure) {
+	tooSlow := upstream.Fail(upstream.FailTimeout, "the listing did not finish within %v (--listing-timeout)", s.limits.ListingTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, s.limits.ListingTimeout, tooSlow)
+	defer cancel()
+
+	reused := s.used.Swap(true)
+	listing, f := s.readPages(ctx)
+	if f == nil {
+		return listing, nil
+	}
+	// A server that was replaced by one of another age refuses an old session like this.
+	replaced := reused && wrongTransport(f)
+	// A shared stream that has gone quiet needs replacing too.
+	quiet := f.Kind == upstream.FailTimeout && s.streamable == nil
+	f.SessionGone = f.SessionGone || replaced || quiet
+	return upstream.Listing{}, f
+}
+
+// emptyCursor means "more" to some servers and "the end" to others, so what comes
+// back for it decides.
+const emptyCursor = `""`
+
+func (s *Session) readPages(ctx context.Context) (upstream.Listing, *upstream.Failure) {
+	listing := upstream.Listing{Negotiated: s.negotiated, HeaderParams: s.mirrorsHeaders()}
+	room := int(s.limits.MaxListingBytes)
+	followed := map[string]bool{}
+	var cursor jsonv.Value
+
+	for number := 1; ; number++ {
+		page, f := s.readPage(ctx, cursor, room)
+		switch {
+		case string(cursor) == emptyCursor && pastTheEnd(listing, page, f):
+			return listing, nil
+		case number == 1 && !s.offersTools && hasCode(f, mcp.CodeMethodNotFound):
+			// It is asked all the same, since many servers with tools forget to say so.
+			return listing, nil
+		case f != nil && number > 1:
+			return listing, f.Prefixed("on page %d of the listing: ", number)
+		case f != nil:
+			return listing, f
+		}
+
+		room -= page.size
+		listing.Entries = append(listing.Entries, page.entries...)
+		listing.Private = listing.Private || page.private
+		if page.ttl > 0 && (listing.TTL == 0 || page.ttl < listing.TTL) {
+			listing.TTL = page.ttl
+		}
+		cursor = page.next
+		switch again := followed[string(cursor)]; {
+		case len(listing.Entries) > s.limits.MaxListingTools:
+			return listing, upstream.Fail(upstream.FailTooLarge, "the listing has more than %d tools (--max-listing-tools)", s.limits.MaxListingTools)
+		case jsonv.Absent(cursor) || (again && string(cursor) == emptyCursor):
+			return listing, nil
+		case again:
+			return listing, upstream.Fail(upstream.FailListing, "the listing never ends: page %d repeats an earlier cursor", number)
+		case number >= s.limits.MaxListingPages:
+			return listing, upstream.Fail(upstream.FailTooLarge, "the listing has more than %d pages (--max-listing-pages)", s.limits.MaxListingPages)
+		}
+		followed[string(cursor)] = true
+	}
+}
+
+// page is one result of tools/list.
+type page struct {
+	entries []jsonv.Value
+	next    jsonv.Value
+	size    int
+	ttl     time.Duration
+	private bool
+}
+
+func (s *Session) readPage(ctx context.Context, cursor jsonv.Value, room int) (page, *upstream.Failure) {
+	result, f := s.request(ctx, request{
+		method:   mcp.MethodListTools,
+		params:   jsonv.With(jsonv.Value("{}"), "cursor", cursor),
+		limit:    max(room, 1),
+		tooLarge: upstream.Fail(upstream.FailTooLarge, "the listing is larger than %v (--max-listing-bytes)", s.limits.MaxListingBytes),
+	})
+	if f != nil {
+		return page{}, f
+	}
+	return parsePage(result, s.limits.MaxListingTools)
+}
+
+// parsePage stops one entry past the limit: tiny entries take many times more
+// memory parsed than sent.
+func parsePage(result jsonv.Value, maxTools int) (page, *upstream.Failure) {
+	p := page{size: len(result)}
+	var tools jsonv.Value
+	for name, value := range jsonv.Members(result) {
+		switch name {
+		case "tools":
+			tools = value
+		case "nextCursor":
+			p.next = value
+		case "ttlMs":
+			p.ttl = parseTTL(value)
+		case "cacheScope":
+			scope, _ := jsonv.String(value)
+			p.private = scope == "private"
+		}
+	}
+	if tools.Kind() != '[' {
+		return page{}, upstream.Fail(upstream.FailListing, `the server's listing has no "tools" array`)
+	}
+	for entry := range jsonv.Elements(tools) {
+		p.entries = append(p.entries, entry)
+		if len(p.entries) > maxTools {
+			break
+		}
+	}
+	return p, nil
+}
+
+func parseTTL(value jsonv.Value) time.Duration {
+	const longest = 365 * 24 * time.Hour
+	var ms float64
+	if jsonv.Unmarshal(value, &ms) != nil || ms > float64(longest.Milliseconds()) {
+		return 0
+	}
+	return time.Duration(max(ms, 0) * float64(time.Millisecond))
+}
+
+// pastTheEnd reports whether the server refused a cursor, or repeated tools for it.
+// An outage is neither: it may be hiding more tools.
+func pastTheEnd(listing upstream.Listing, p page, f *upstream.Failure) bool {
+	if f != nil {
+		return !f.SessionGone && (f.RPC != nil || wrongTransport(f))
+	}
+	seen := map[string]bool{}
+	for _, entry := range listing.Entries {
+		seen[nameOf(entry)] = true
+	}
+	for _, entry := range p.entries {
+		if !seen[nameOf(entry)] {
+			return false
+		}
+	}
+	return len(p.entries) > 0
+}
+
+// nameOf gives a broken entry the name "".
+func nameOf(entry jsonv.Value) string {
+	name, _ := jsonv.String(jsonv.Member(entry, "name"))
+	return name
+}

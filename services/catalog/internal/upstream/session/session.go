@@ -1,0 +1,171 @@
+// Package session speaks MCP to one server: it negotiates, lists tools and calls
+// them, over any transport.
+//
+// Every failure names its cause and has a Delivery. Nothing here sends a call twice.
+package session
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/transport"
+)
+
+// Session is one negotiated connection to a server. It is safe for concurrent use.
+type Session struct {
+	limits  *upstream.Options
+	secrets *upstream.Secrets
+
+	link      transport.Link
+	transport transport.Transport
+	// opened is closed once transport is set. A server may have spoken before that.
+	opened chan struct{}
+	// streamable is the same transport, if it is streamable HTTP.
+	streamable *transport.Streamable
+
+	negotiated upstream.Negotiated
+	// offersTools says that the server declared the capability.
+	offersTools bool
+
+	lastID atomic.Int64
+	// calls holds the *running of each call under way, by its request's id.
+	calls sync.Map
+	// used is set by the first listing or call. Many servers announce a change while
+	// they start up, which is no news to a client that has yet to ask.
+	used       atomic.Bool
+	changes    changes
+	replies    replies
+	subscribed chan struct{}
+}
+
+// Anonymous reports whether the server cannot tell this session from any other.
+func (s *Session) Anonymous() bool { return s.streamable != nil && !s.streamable.HasSession() }
+
+// Ended returns why the session can take no more requests, or nil if it can.
+func (s *Session) Ended() *upstream.Failure {
+	if s.link.Life.Err() == nil {
+		return nil
+	}
+	return upstream.Cause(s.link.Life)
+}
+
+// Close ends the session. For a process, it returns when that is gone.
+func (s *Session) Close() {
+	s.link.End(upstream.Fail(upstream.FailNetwork, "the catalog closed the session"))
+	s.transport.Close()
+	s.changes.wait()
+}
+
+// request is what the session asks of its server.
+type request struct {
+	method string
+	// id is zero unless the sender needs to know it.
+	id int64
+	// params and meta are objects, or nil. The session adds to meta.
+	params, meta jsonv.Value
+	header       http.Header
+	// limit bounds the result, which past it fails with tooLarge. Zero is for a small one.
+	limit    int
+	tooLarge *upstream.Failure
+}
+
+// request sends one request and returns its result, which is an object.
+func (s *Session) request(ctx context.Context, req request) (jsonv.Value, *upstream.Failure) {
+	if ended := s.Ended(); ended != nil {
+		f := ended.NotSent()
+		f.SessionGone = true
+		return nil, f
+	}
+	out := s.encode(req)
+	response, f := s.transport.Exchange(ctx, out)
+	// A change that was announced before the response is stored before anyone sees that.
+	s.changes.wait()
+
+	switch {
+	case f != nil && ctx.Err() != nil:
+		s.tellCancelled(req.method, out)
+		f = upstream.Cause(ctx)
+	case f != nil:
+	case response.Error != nil:
+		f = upstream.Fail(upstream.FailProtocol, "the server answered %s with JSON-RPC error %d: %s",
+			req.method, response.Error.Code, clean.Brief(s.secrets.Replace(response.Error.Message), 300))
+		f.RPC = response.Error
+	case len(response.Result) > out.Limit:
+		f = out.TooLarge
+	case response.Result.Kind() != '{':
+		f = upstream.Fail(upstream.FailProtocol, "the server's answer to %s has no result object", req.method)
+	default:
+		return response.Result, nil
+	}
+	return nil, s.judge(ctx, req.method, out, *f)
+}
+
+// stateless reports whether a request goes in the form of the stateless revision.
+func (s *Session) stateless(method string) bool {
+	return method == mcp.MethodDiscover || s.negotiated.Stateless()
+}
+
+var errOversize = upstream.Fail(upstream.FailTooLarge, "a message from the server is larger than 1MiB")
+
+func (s *Session) encode(req request) *transport.Outgoing {
+	out := &transport.Outgoing{
+		ID:       req.id,
+		Header:   req.header,
+		Opens:    req.method == mcp.MethodInitialize,
+		Once:     req.method == mcp.MethodCallTool,
+		Standing: req.method == mcp.MethodListen,
+		Limit:    req.limit,
+		TooLarge: req.tooLarge,
+	}
+	if out.ID == 0 {
+		out.ID = s.lastID.Add(1)
+	}
+	if out.Limit == 0 {
+		out.Limit = transport.SmallMessage
+		out.TooLarge = errOversize
+	}
+	if s.stateless(req.method) {
+		req.meta = jsonv.With(req.meta, mcp.MetaRevision, jsonv.Quote(string(mcp.Newest)))
+		req.meta = jsonv.With(req.meta, mcp.MetaClientInfo, clientInfo())
+		req.meta = jsonv.With(req.meta, mcp.MetaClientCapabilities, noCapabilities)
+		if out.Header == nil {
+			out.Header = http.Header{}
+		}
+		out.Header.Set(mcp.HeaderRevision, string(mcp.Newest))
+		out.Header.Set(mcp.HeaderMethod, req.method)
+	}
+	out.Body = mcp.Message{ID: number(out.ID), Method: req.method, Params: jsonv.With(req.params, "_meta", req.meta)}.Encode()
+	return out
+}
+
+func number(n int64) jsonv.Value { return strconv.AppendInt(nil, n, 10) }
+
+// asideTimeout bounds what is sent beside the real work, such as a ping.
+const asideTimeout = 2 * time.Second
+
+func (s *Session) tellCancelled(method string, out *transport.Outgoing) {
+	handshake := method == mcp.MethodInitialize || method == mcp.MethodDiscover
+	// Under the stateless revision, closing the HTTP exchange has said it.
+	if handshake || !out.Sent() || s.mirrorsHeaders() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(s.link.Life, asideTimeout)
+	defer cancel()
+	// The request has failed whether or not the server hears of it.
+	_ = s.send(ctx, mcp.Message{Method: mcp.MethodCancelled, Params: jsonv.With(nil, "requestId", number(out.ID))})
+}
+
+func (s *Session) send(ctx context.Context, m mcp.Message) *upstream.Failure {
+	return s.transport.Send(ctx, &transport.Outgoing{Body: m.Encode()})
+}
+
+// mirrorsHeaders reports whether requests repeat parts of their bodies in HTTP headers.
+func (s *Session) mirrorsHeaders() bool { return s.streamable != nil && s.negotiated.Stateless() }

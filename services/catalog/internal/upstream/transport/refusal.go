@@ -1,0 +1,100 @@
+package transport
+
+import (
+	"io"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+const (
+	maxErrorBody = 16 << 10
+	// drainTimeout is how long a server gets to end a body whose point has been made.
+	drainTimeout = time.Second
+)
+
+// refusal turns a response that is no success into a Failure, which never quotes its body.
+func refusal(resp *http.Response) *upstream.Failure {
+	defer resp.Body.Close()
+	status := resp.StatusCode
+	text := strings.TrimSpace("HTTP " + strconv.Itoa(status) + " " + http.StatusText(status))
+	f := upstream.Fail(upstream.FailHTTP, "the server answered %s", text)
+
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		f = upstream.Fail(upstream.FailAuth, "the server answered %s; give it a valid credential", text)
+		f.Challenge = resp.Header.Values("WWW-Authenticate")
+		if status == http.StatusForbidden && len(f.Challenge) == 0 {
+			// Only an error with a request's id can be a tool's, and not the authorization's.
+			answer := errorIn(resp)
+			if _, numbered := mcp.Integer(answer.ID); numbered {
+				f.RPC = answer.Error
+			}
+		}
+	case http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity, http.StatusInternalServerError:
+		f.RPC = errorIn(resp).Error
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		f.RetryAfter = retryAfter(resp.Header)
+	}
+	if status < http.StatusBadRequest && resp.Header.Get("Location") != "" {
+		// The tool may have run before the redirect. The next handshake follows it.
+		f = upstream.Fail(upstream.FailHTTP, "the server answered the call with a redirect, HTTP %d", status)
+		f.SessionGone = true
+	}
+	f.Status = status
+	return f
+}
+
+// errorIn returns the JSON-RPC response in the body of a refusal, if there is one.
+func errorIn(resp *http.Response) mcp.Message {
+	m, err := mcp.Parse(drain(resp))
+	if err != nil || !m.Enveloped() {
+		return mcp.Message{}
+	}
+	return m
+}
+
+// drain returns a short body and closes it, so that its connection can be used again.
+func drain(resp *http.Response) []byte {
+	defer resp.Body.Close()
+	timer := time.AfterFunc(drainTimeout, func() { _ = resp.Body.Close() })
+	defer timer.Stop()
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // The status says enough.
+	return body
+}
+
+// retryAfter reads Retry-After, in seconds or as a date on the server's own clock.
+func retryAfter(header http.Header) time.Duration {
+	const longest = 24 * time.Hour
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, longest.Seconds()) * float64(time.Second))
+	}
+	until, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	now, err := http.ParseTime(header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(until.Sub(now), 0), longest)
+}
+
+func mediaType(resp *http.Response) string {
+	name, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	return name
+}
+
+// notMCP does not read the body, which may be a page that never ends.
+func notMCP(resp *http.Response) *upstream.Failure {
+	_ = resp.Body.Close()
+	return upstream.Fail(upstream.FailProtocol, "the server answered HTTP %d with content type %q, which is not MCP; check the URL",
+		resp.StatusCode, clean.Brief(mediaType(resp), 100))
+}

@@ -1,0 +1,152 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/loop"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+// reply is what comes back for one request over streamable HTTP.
+type reply struct {
+	transport *Streamable
+	request   *Outgoing
+	response  *mcp.Message
+	// body and events are set while an event stream is open.
+	body   io.Closer
+	events *mcp.Events
+}
+
+func (r *reply) limit() int { return r.request.Limit + envelope }
+
+func (r *reply) read(ctx context.Context) *upstream.Failure {
+	resp, f := r.transport.post(ctx, r.request)
+	if f != nil {
+		return f
+	}
+	session := resp.Header.Get(mcp.HeaderSession)
+	if session != "" && r.request.Opens {
+		r.transport.session.Store(&session)
+	}
+	switch mediaType(resp) {
+	case mcp.MediaJSON:
+		return r.readJSON(resp)
+	case mcp.MediaEvents:
+		return r.readEvents(ctx, resp)
+	default:
+		return notMCP(resp)
+	}
+}
+
+func (r *reply) readJSON(resp *http.Response) *upstream.Failure {
+	defer resp.Body.Close()
+	data, err := io.ReadAll(io.LimitReader(resp.Body, int64(r.limit())+1))
+	if len(data) > r.limit() {
+		return r.request.TooLarge
+	}
+	r.take(data)
+	switch {
+	case r.response != nil:
+		return nil
+	case err != nil:
+		return upstream.Classify(err)
+	default:
+		return unreadable(data)
+	}
+}
+
+// take passes on the messages in data, and keeps the response if it is among them.
+func (r *reply) take(data []byte) {
+	for part := range mcp.Split(data) {
+		m, err := mcp.Parse(part)
+		id, _ := mcp.Integer(m.ID)
+		switch {
+		case err != nil:
+		case !m.IsResponse():
+			r.transport.link.Receive(m, r.request.ID)
+		case id == r.request.ID || (jsonv.Absent(m.ID) && (m.Enveloped() || m.Error == nil)):
+			// In the request's own body, a response without an id can answer nothing else.
+			r.response = &m
+		}
+	}
+}
+
+const (
+	minResumeDelay = 20 * time.Millisecond
+	maxResumeDelay = 2 * time.Second
+	// maxFailedResumes is how many times in a row a server may be out of reach.
+	maxFailedResumes = 4
+)
+
+// readEvents reads up to the response. A stream that is cut is resumed if its events
+// have ids, which asks for the rest of the reply and does not repeat the request.
+func (r *reply) readEvents(ctx context.Context, resp *http.Response) *upstream.Failure {
+	r.body = resp.Body
+	r.events = mcp.NewEvents(resp.Body, r.limit)
+	for delay := minResumeDelay; ; delay = min(2*delay, maxResumeDelay) {
+		f, cut := r.readStream()
+		if f == nil {
+			return nil
+		}
+		_ = r.body.Close()
+		if !cut || r.events.LastID == "" || !r.resume(ctx, max(delay, r.events.Retry)) {
+			// A refusal to resume says nothing of the request, so its status stays out of f.
+			return f
+		}
+	}
+}
+
+func (r *reply) readStream() (f *upstream.Failure, cut bool) {
+	for r.response == nil {
+		event, err := r.events.Next()
+		if _, ok := errors.AsType[*mcp.TooLargeError](err); ok {
+			return r.request.TooLarge, false
+		}
+		if err != nil {
+			return upstream.Classify(err), true
+		}
+		r.take(event.Data)
+		if r.response != nil || jsonv.Valid(event.Data) {
+			continue
+		}
+		if _, isResponse := mcp.GuessResponse(event.Data, event.Data); isResponse {
+			return unreadable(event.Data), false
+		}
+	}
+	return nil, false
+}
+
+func (r *reply) resume(ctx context.Context, delay time.Duration) bool {
+	for range maxFailedResumes {
+		if loop.Sleep(ctx, delay) != nil {
+			return false
+		}
+		resp, f := r.transport.openStream(ctx, r.events.LastID)
+		if f == nil {
+			r.body = resp.Body
+			r.events.Resume(resp.Body)
+			return true
+		}
+		// A server may answer 409 until it has noticed that the old stream is gone.
+		if f.Kind == upstream.FailProtocol || (f.Status/100 == 4 && f.Status != http.StatusConflict) {
+			return false
+		}
+		delay = max(4*delay, f.RetryAfter)
+	}
+	return false
+}
+
+// finish reads what follows the response, which may announce a change.
+func (r *reply) finish(hangUp func()) {
+	defer hangUp()
+	defer r.body.Close()
+	timer := time.AfterFunc(drainTimeout, hangUp)
+	defer timer.Stop()
+	r.transport.relay(r.events)
+}

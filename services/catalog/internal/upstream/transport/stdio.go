@@ -1,0 +1,135 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/confine"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+// Stdio speaks to a child process, a message to a line.
+type Stdio struct {
+	mux   *mux
+	child *confine.Child
+	// writes has no buffer, so nothing piles up for a process that has stopped reading.
+	writes chan write
+}
+
+type write struct {
+	line []byte
+	done chan struct{}
+}
+
+// StartStdio starts the target's process. secrets are masked in the log of its end.
+func StartStdio(link Link, rules confine.Rules, target upstream.Target, secrets *upstream.Secrets) (*Stdio, *upstream.Failure) {
+	child, err := rules.Start(confine.Process(*target.Stdio))
+	if err != nil {
+		return nil, upstream.Fail(upstream.FailProcess, "cannot start the process: %v", err)
+	}
+	t := &Stdio{mux: newMux(link), child: child, writes: make(chan write)}
+	go t.writeInput()
+	go func() {
+		// The session ends with the output and not with the process, so that a last
+		// response is still delivered.
+		t.readOutput()
+		if link.Life.Err() != nil {
+			return
+		}
+		f := t.fate()
+		link.End(f)
+		slog.Warn("a stdio server ended", "server", target.ID, "cause", f.Message, "stderr", clean.Text(child.Stderr(secrets.Replace)))
+	}()
+	return t, nil
+}
+
+func (t *Stdio) fate() *upstream.Failure {
+	fate := t.child.Fate()
+	if fate == "" {
+		return upstream.Fail(upstream.FailProcess, "the process closed its output")
+	}
+	return upstream.Fail(upstream.FailProcess, "the process %s; the catalog's log has the end of its stderr", fate)
+}
+
+func (t *Stdio) readOutput() {
+	lines := mcp.NewLines(t.child.Stdout, t.mux.limit)
+	for {
+		line, err := lines.Next()
+		if dropped, ok := errors.AsType[*mcp.TooLargeError](err); ok {
+			t.mux.dropTooLarge(dropped)
+			continue
+		}
+		if err != nil {
+			return
+		}
+		for part := range mcp.Split(line) {
+			if m, ok := mcp.FindMessage(part); ok {
+				t.mux.deliver(m)
+			} else {
+				t.mux.dropUnreadable(part)
+			}
+		}
+	}
+}
+
+// writeInput finishes a line even if its sender has given up, or the next would be garbled.
+func (t *Stdio) writeInput() {
+	for {
+		select {
+		case w := <-t.writes:
+			_, _ = t.child.Stdin.Write(w.line) // A broken pipe shows as the process's end.
+			close(w.done)
+		case <-t.mux.Life.Done():
+			return
+		}
+	}
+}
+
+// Exchange implements Transport.
+func (t *Stdio) Exchange(ctx context.Context, out *Outgoing) (mcp.Message, *upstream.Failure) {
+	return t.mux.exchange(ctx, out, t.send)
+}
+
+// Send implements Transport.
+func (t *Stdio) Send(ctx context.Context, out *Outgoing) *upstream.Failure {
+	return t.mux.notify(ctx, out, t.send)
+}
+
+func (t *Stdio) send(ctx context.Context, out *Outgoing) *upstream.Failure {
+	if ctx.Err() != nil {
+		return upstream.Cause(ctx)
+	}
+	w := write{line: mcp.AppendLine(nil, out.Body), done: make(chan struct{})}
+	for writes := t.writes; ; {
+		select {
+		case writes <- w:
+			out.sent.Store(true)
+			writes = nil
+		case <-w.done:
+			return nil
+		case <-t.mux.Life.Done():
+			// A response may have come all the same, which the mux looks for.
+			return nil
+		case <-ctx.Done():
+			t.endIfStuck(ctx)
+			return upstream.Cause(ctx)
+		}
+	}
+}
+
+// endIfStuck ends the session if a request has used up the server's time unwritten.
+// A caller's own deadline does not count, or any bot could end a shared process.
+func (t *Stdio) endIfStuck(ctx context.Context) {
+	if f, ok := errors.AsType[*upstream.Failure](context.Cause(ctx)); ok && f.Kind == upstream.FailTimeout {
+		t.mux.End(upstream.Fail(upstream.FailProcess, "the process stopped reading its input, and was ended"))
+	}
+}
+
+// SetRevision implements Transport. Lines have no place for it.
+func (t *Stdio) SetRevision(mcp.Revision) {}
+
+// Close returns when the process and all that it started are gone.
+func (t *Stdio) Close() { t.child.Stop() }

@@ -1,0 +1,83 @@
+// Package transport carries JSON-RPC messages to and from one MCP server, over
+// streamable HTTP, legacy SSE or a process's standard streams.
+//
+// It pairs responses with requests and bounds what a server can send. It never sends
+// a message twice. What the messages mean is for package session.
+package transport
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
+)
+
+// Transport is a connection to a server. It is safe for concurrent use.
+type Transport interface {
+	// Exchange sends a request, and returns the response to it.
+	Exchange(context.Context, *Outgoing) (mcp.Message, *upstream.Failure)
+	// Send sends a message that gets no response.
+	Send(context.Context, *Outgoing) *upstream.Failure
+	// SetRevision tells the transport what was negotiated.
+	SetRevision(mcp.Revision)
+	// Close releases the connection, once the Link's Life has ended.
+	Close()
+}
+
+// Link joins a transport to its session.
+type Link struct {
+	// Life ends, with a *upstream.Failure as its cause, when no more can be sent.
+	Life context.Context
+	// End ends Life.
+	End context.CancelCauseFunc
+	// Receive takes the server's own requests and notifications, and must not block.
+	// during is the id of the request on whose own stream one came, or zero.
+	Receive func(m mcp.Message, during int64)
+}
+
+// Outgoing is one message on its way to the server.
+type Outgoing struct {
+	// ID is zero unless the message is a request.
+	ID   int64
+	Body []byte
+	// Header is sent where the transport has headers.
+	Header http.Header
+	// Opens says that the server may issue a session with its response.
+	Opens bool
+	// Once says that the server may act on it, so that no redirect is followed.
+	Once bool
+	// Standing says that the request stays open for as long as the session does.
+	Standing bool
+	// Limit bounds the result. Past it, the request fails with TooLarge.
+	Limit    int
+	TooLarge *upstream.Failure
+
+	sent atomic.Bool
+}
+
+// Sent reports whether any of the message may have reached the server.
+func (o *Outgoing) Sent() bool { return o.sent.Load() }
+
+const (
+	// SmallMessage bounds every message that is not a listing or a result.
+	SmallMessage = 1 << 20
+	// envelope allows for the JSON-RPC members around a result.
+	envelope = 4 << 10
+	// parserDepth is about where the JSON parser gives up.
+	parserDepth = 9000
+)
+
+// unreadable says why a response could not be parsed.
+func unreadable(data []byte) *upstream.Failure {
+	switch {
+	case jsonv.Depth(data) > parserDepth:
+		return upstream.Fail(upstream.FailTooLarge, "its answer nests far deeper than --max-json-depth")
+	case jsonv.Valid(data):
+		return upstream.Fail(upstream.FailProtocol, "the server sent no valid JSON-RPC response")
+	default:
+		return upstream.Fail(upstream.FailProtocol, "the server's answer is not valid JSON; NaN and Infinity are the usual cause")
+	}
+}
