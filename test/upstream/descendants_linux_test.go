@@ -18,12 +18,6 @@ import (
 	"github.com/toolcrib/toolcrib/test/internal/rig"
 )
 
-// The shell has two names, so that one catalog can run it both ways.
-var (
-	shells     = map[string]string{"confined": "sh", "unconfined": "/bin/sh"}
-	shellFlags = []string{"--allow-command", "sh", "--allow-command", "/bin/sh", "--unconfined-command", "/bin/sh"}
-)
-
 // stubborn defines a command that ignores EOF and signals, and prints its id.
 const stubborn = `stubborn='trap "" TERM HUP INT; echo $$; exec sleep 600 >/dev/null'` + "\n"
 
@@ -41,18 +35,6 @@ const family = stubborn + `
 	echo "$(setsid sh -c 'setsid sh -c "setsid sh -c \"\$stubborn\" & exec >&-; wait" & exec >&-; wait' &)" >>pids
 	echo $$ >>pids
 `
-
-// inShell returns a server whose process is a script. "$SERVER" relays to mcp.
-func inShell(t *testing.T, id, shell, script string, mcp *mcptest.Server) *catalogv1.Server {
-	server := rig.OverStdio(t, id, mcp)
-	stdio := server.GetStdio()
-	stdio.Env["SERVER"] = stdio.GetCommand()
-	stdio.Command = shell
-	stdio.Args = []string{"script"}
-	stdio.WorkingDir = t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(stdio.GetWorkingDir(), "script"), []byte(script), 0o600))
-	return server
-}
 
 // living returns the processes that a server's script has noted and that still run.
 func living(t *testing.T, server *catalogv1.Server) []*os.Process {

@@ -53,6 +53,12 @@ const relayVariable = "TOOLCRIB_TEST_RELAY"
 // OverStdio returns a server to register. Its process is this test binary,
 // relaying to mcp, so that the test can script it; it exits when mcp hangs up.
 func OverStdio(t testing.TB, id string, mcp *mcptest.Server) *catalogv1.Server {
+	return OverPipes(t, id, func(conn net.Conn) { _ = mcp.ServeStdio(t.Context(), conn, conn) })
+}
+
+// OverPipes returns a stdio server to register. serve gets the input and output of
+// each of its processes, which exits when serve returns.
+func OverPipes(t testing.TB, id string, serve func(net.Conn)) *catalogv1.Server {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
@@ -60,7 +66,7 @@ func OverStdio(t testing.TB, id string, mcp *mcptest.Server) *catalogv1.Server {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go func() {
 				defer conn.Close()
-				_ = mcp.ServeStdio(t.Context(), conn, conn)
+				serve(conn)
 			}()
 		}
 	}()
