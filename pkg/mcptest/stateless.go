@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-const cacheHints = `"ttlMs":0,"cacheScope":"private"`
+const cacheHints = `"ttlMs":0,"cacheScope":"public"`
 
 func (s *Server) answerStateless(ctx context.Context, r *Request) Reply {
 	if refusal, refused := refuseStateless(r); refused {

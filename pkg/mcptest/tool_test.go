@@ -20,7 +20,7 @@ func TestListingIsPagedAndVerbatim(t *testing.T) {
 	everywhere(t, opts, func(t *testing.T, c *client) {
 		hints := ""
 		if c.stateless() {
-			hints = `,"ttlMs":0,"cacheScope":"private"`
+			hints = `,"ttlMs":0,"cacheScope":"public"`
 		}
 		c.send(1, "tools/list", `"cursor":null`)
 		c.expect(1, `"tools":[{"name":"a","description":"<`+"\xff"+`\u0000>","inputSchema":{"type":"object"}},`+

@@ -55,6 +55,10 @@ func urlPasswords(value string) []span {
 			}
 		}
 	}
+	// The patterns are slow on a long value, so they run only where they can match.
+	if !strings.Contains(value, "@") {
+		return found
+	}
 	if match := dsnPassword.FindStringSubmatchIndex(value); match != nil {
 		found = append(found, span{match[2], match[3]})
 	}
@@ -63,6 +67,9 @@ func urlPasswords(value string) []span {
 
 // pairsIn finds each name=value and each string member of JSON in a value.
 func pairsIn(value string) []pair {
+	if !strings.ContainsAny(value, "=:") {
+		return nil
+	}
 	var found []pair
 	for _, name := range pairName.FindAllStringSubmatchIndex(value, -1) {
 		rest := name[1]

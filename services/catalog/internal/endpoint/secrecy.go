@@ -130,6 +130,9 @@ func argSecrets(flag, arg string) []string {
 	if takesSecret && !strings.HasPrefix(arg, "--") && !bareFlag.MatchString(arg) {
 		texts = append(texts, arg)
 	}
+	if !strings.ContainsAny(arg, "=:") {
+		return texts
+	}
 	for _, form := range namedArgs {
 		if match := form.FindStringSubmatch(arg); match != nil && saysSecret(match[1]) {
 			texts = append(texts, match[2])

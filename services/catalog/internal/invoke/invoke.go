@@ -162,6 +162,8 @@ func callError(ref toolref.Ref, f *upstream.Failure, delivery upstream.Delivery)
 	switch sent := delivery != upstream.NotSent; {
 	case sent && f.Kind == catalogv1.Failure_FAILURE_TOO_LARGE:
 		err = apierr.ResultTooLarge.Errorf("%q ran, but %s", ref, f.Message)
+	case sent && f.ForCaller != "":
+		err = apierr.CallOutcomeUnknown.Errorf("%q may have run, so check before calling it again: %s, saying %q", ref, f.Message, f.ForCaller)
 	case sent:
 		err = apierr.CallOutcomeUnknown.Errorf("%q may have run, so check before calling it again: %s", ref, f.Message)
 	case f.Kind == catalogv1.Failure_FAILURE_AUTH:

@@ -49,6 +49,11 @@ type Failure struct {
 	Status int
 	// RPC is the JSON-RPC error that the server answered with. It is not fit for health.
 	RPC *mcp.Error
+	// Unaddressed says that RPC came under an HTTP error and without a request's id,
+	// so it may be a proxy's or a framework's.
+	Unaddressed bool
+	// ForCaller is the message of such an error, fit for the bot that called.
+	ForCaller string
 	// SessionGone says that the session is of no more use, and a new one may be.
 	SessionGone bool
 }

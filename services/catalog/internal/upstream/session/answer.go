@@ -33,6 +33,10 @@ func fromError(f *upstream.Failure, tool string) upstream.Answer {
 	return upstream.Answer{
 		Result:             result.Error(cause.Message, cause),
 		ReadsAsUnknownTool: rpcSaysUnknown(f.RPC, tool),
-		ServerFault:        f.RPC.Code == mcp.CodeInternalError || f.Status >= http.StatusInternalServerError,
+		ServerFault:        blamesItself(f),
 	}
+}
+
+func blamesItself(f *upstream.Failure) bool {
+	return hasCode(f, mcp.CodeInternalError) || f.Status >= http.StatusInternalServerError
 }

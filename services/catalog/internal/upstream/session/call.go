@@ -33,16 +33,23 @@ func (s *Session) Call(ctx context.Context, call upstream.Call) (upstream.Answer
 		f.Delivery = upstream.Answered
 	}
 
+	outcome := ""
+	if f != nil {
+		outcome = f.Kind.String()
+	}
+	endSpan(outcome)
+
 	var answer upstream.Answer
-	if f == nil {
-		endSpan("")
+	switch {
+	case f == nil:
 		answer = fromResult(result, call.Name)
-	} else {
-		endSpan(f.Kind.String())
-		if f.Delivery != upstream.Answered || f.RPC == nil {
-			return upstream.Answer{}, f
-		}
+	case f.RPC == nil:
+		return answer, f
+	case f.Delivery == upstream.Answered:
 		answer = fromError(f, call.Name)
+	default:
+		f.ForCaller = clean.Brief(s.secrets.Replace(f.RPC.Message), 300)
+		return answer, f
 	}
 	answer.Result = run.mask(jsonv.Value(answer.Result))
 	answer.SecretsMasked = run.masked.Load()

@@ -30,7 +30,7 @@ func (s *Session) judge(ctx context.Context, method string, out *transport.Outgo
 		if !s.Anonymous() {
 			f.Delivery = upstream.NotSent
 		}
-	case f.RPC != nil:
+	case f.RPC != nil && (!f.Unaddressed || blamesRequest(f.RPC)):
 		f.Delivery = upstream.Answered
 	}
 	return &f
@@ -65,6 +65,11 @@ func (s *Session) forgotten(ctx context.Context, method string, status int) bool
 	}
 	// A server that lacks ping refuses it on any session.
 	return s.negotiated.Stateless() || !hasCode(f, mcp.CodeMethodNotFound)
+}
+
+// blamesRequest reports whether an error is one of JSON-RPC's verdicts on a request.
+func blamesRequest(e *mcp.Error) bool {
+	return slices.Contains([]int{mcp.CodeParseError, mcp.CodeInvalidRequest, mcp.CodeMethodNotFound, mcp.CodeInvalidParams}, e.Code)
 }
 
 func hasCode(f *upstream.Failure, code int) bool {

@@ -43,7 +43,7 @@ func (s *Session) readPages(ctx context.Context) (upstream.Listing, *upstream.Fa
 		switch {
 		case string(cursor) == emptyCursor && pastTheEnd(listing, page, f):
 			return listing, nil
-		case number == 1 && !s.offersTools && hasCode(f, mcp.CodeMethodNotFound):
+		case number == 1 && !s.offersTools && refusesForGood(f):
 			// It is asked all the same, since many servers with tools forget to say so.
 			return listing, nil
 		case f != nil && number > 1:
@@ -71,6 +71,12 @@ func (s *Session) readPages(ctx context.Context) (upstream.Listing, *upstream.Fa
 		}
 		followed[string(cursor)] = true
 	}
+}
+
+// refusesForGood reports whether the server itself turned a request down, and not for
+// a fault of its own. f may be nil.
+func refusesForGood(f *upstream.Failure) bool {
+	return f != nil && f.Delivery == upstream.Answered && !blamesItself(f)
 }
 
 // page is one result of tools/list.

@@ -32,13 +32,12 @@ func refusal(resp *http.Response) *upstream.Failure {
 		f.Challenge = resp.Header.Values("WWW-Authenticate")
 		if status == http.StatusForbidden && len(f.Challenge) == 0 {
 			// Only an error with a request's id can be a tool's, and not the authorization's.
-			answer := errorIn(resp)
-			if _, numbered := mcp.Integer(answer.ID); numbered {
-				f.RPC = answer.Error
+			if rpc, unaddressed := errorIn(resp); !unaddressed {
+				f.RPC = rpc
 			}
 		}
 	case http.StatusBadRequest, http.StatusNotFound, http.StatusUnprocessableEntity, http.StatusInternalServerError:
-		f.RPC = errorIn(resp).Error
+		f.RPC, f.Unaddressed = errorIn(resp)
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		f.RetryAfter = retryAfter(resp.Header)
 	}
@@ -51,13 +50,14 @@ func refusal(resp *http.Response) *upstream.Failure {
 	return f
 }
 
-// errorIn returns the JSON-RPC response in the body of a refusal, if there is one.
-func errorIn(resp *http.Response) mcp.Message {
+// errorIn returns the JSON-RPC error in the body of a refusal, or nil.
+func errorIn(resp *http.Response) (rpc *mcp.Error, unaddressed bool) {
 	m, err := mcp.Parse(drain(resp))
 	if err != nil || !m.Enveloped() {
-		return mcp.Message{}
+		return nil, false
 	}
-	return m
+	_, numbered := mcp.Integer(m.ID)
+	return m.Error, !numbered
 }
 
 // drain returns a short body and closes it, so that its connection can be used again.
