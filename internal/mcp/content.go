@@ -44,6 +44,10 @@ func isTime(value jsonv.Value) bool {
 	return err == nil
 }
 
+// maxMended is how many items are mended one by one, before the whole content is
+// given as text. A mended item can be many times the size of a broken one.
+const maxMended = 100_000
+
 // content returns the items of a result's content, and whether they differ from
 // what was given.
 func (r Revision) content(given jsonv.Value) (items []jsonv.Value, changed bool) {
@@ -53,13 +57,20 @@ func (r Revision) content(given jsonv.Value) (items []jsonv.Value, changed bool)
 	if given.Kind() != '[' {
 		return []jsonv.Value{r.item(given)}, true
 	}
+	mended := 0
 	for element := range jsonv.Elements(given) {
 		if jsonv.Absent(element) {
 			changed = true
 			continue
 		}
 		item := r.item(element)
-		changed = changed || !bytes.Equal(item, element)
+		if !bytes.Equal(item, element) {
+			changed = true
+			mended++
+		}
+		if mended > maxMended {
+			return []jsonv.Value{asText(given)}, true
+		}
 		items = append(items, item)
 	}
 	return items, changed
@@ -92,7 +103,7 @@ func (r Revision) item(item jsonv.Value) jsonv.Value {
 	case "resource":
 		resource := jsonv.Member(item, "resource")
 		if hasStrings(resource, "uri", "text") || hasStrings(resource, "uri", "blob") {
-			return repairItem(jsonv.Set(item, "resource", resourceShape.repair(resource)))
+			return repairItem(setOnce(item, "resource", resourceShape.repair(resource)))
 		}
 	default:
 		// A type that no revision defines is an extension, which the client may know.
@@ -108,7 +119,7 @@ func repairItem(item jsonv.Value) jsonv.Value {
 	}
 	// One annotation that is null is no reason to set the others aside.
 	if annotations := jsonv.Member(item, "annotations"); isObject(annotations) {
-		item = jsonv.Set(item, "annotations", jsonv.Edit(annotations, dropNull))
+		item = setOnce(item, "annotations", jsonv.Edit(annotations, dropNull))
 	}
 	return itemShape.repair(item)
 }
@@ -135,7 +146,7 @@ func audioAsResource(item jsonv.Value) jsonv.Value {
 			return value
 		}
 	})
-	return jsonv.Set(item, "resource", resource)
+	return setOnce(item, "resource", resource)
 }
 
 // asText returns a text item that holds a string, or the JSON of any other value.

@@ -2,6 +2,7 @@ package mcp
 
 import (
 	"cmp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -79,6 +80,15 @@ func TestResultsAreMadeValid(t *testing.T) {
 			got := cmp.Or(c.revision, NewestWithSessions).Result(jsonv.Value(c.given))
 			assert.Equal(t, cmp.Or(c.want, c.given), string(got))
 		})
+	}
+}
+
+func TestMendingDoesNotMultiplyAResultsSize(t *testing.T) {
+	for _, given := range []string{
+		`{"content":[` + strings.Repeat("0,", 2*maxMended) + `0]}`,
+		`{` + strings.Repeat(`"content":0,`, 100) + `"content":"` + strings.Repeat("a", 10_000) + `"}`,
+	} {
+		assert.Less(t, len(Newest.Result(jsonv.Value(given))), 2*len(given))
 	}
 }
 

@@ -3,6 +3,7 @@ package mcpserver
 import (
 	"cmp"
 	"context"
+	"iter"
 	"net/http"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
@@ -40,6 +41,19 @@ func nextVersion(ctx context.Context, watcher *watch.Watcher) (toolsVersion, err
 	return versionOf(states[0].Etag, states[0].Reason), nil
 }
 
+// changes yields each later version until the watch ends. A client that opens its
+// stream again is told why, if the cause has lasted.
+func changes(ctx context.Context, watcher *watch.Watcher) iter.Seq[toolsVersion] {
+	return func(yield func(toolsVersion) bool) {
+		for {
+			version, err := nextVersion(ctx, watcher)
+			if err != nil || !yield(version) {
+				return
+			}
+		}
+	}
+}
+
 // wantsChanges tells the GET of a streamable client of an older revision from a
 // probe, and from a client of HTTP+SSE, which would wait for an endpoint for ever.
 func wantsChanges(header http.Header) bool {
@@ -73,12 +87,8 @@ func (e *Endpoint) serveChanges(w http.ResponseWriter, r *http.Request) {
 	if known != current {
 		stream.notify(string(current), mcp.MethodToolsChanged, nil)
 	}
-	for {
-		current, err := nextVersion(r.Context(), watcher)
-		if err != nil {
-			return
-		}
-		stream.notify(string(current), mcp.MethodToolsChanged, nil)
+	for version := range changes(r.Context(), watcher) {
+		stream.notify(string(version), mcp.MethodToolsChanged, nil)
 	}
 }
 
@@ -109,11 +119,10 @@ func (x *exchange) listen(ctx context.Context, req request) (jsonv.Value, *mcp.E
 	agreed := subscribed{ToolsChanged: jsonv.IsTrue(wanted["toolsListChanged"])}
 	meta := resultMeta{SubscriptionID: req.id}
 	x.reply.notify("", mcp.MethodSubscribed, encode(subscription{Agreed: &agreed, Meta: meta}))
-	for agreed.ToolsChanged {
-		if _, err := watcher.Next(ctx); err != nil {
-			break
+	if agreed.ToolsChanged {
+		for range changes(ctx, watcher) {
+			x.reply.notify("", mcp.MethodToolsChanged, encode(subscription{Meta: meta}))
 		}
-		x.reply.notify("", mcp.MethodToolsChanged, encode(subscription{Meta: meta}))
 	}
 	meta.ServerInfo = serverInfo()
 	return req.revision.Complete(encode(subscription{Meta: meta})), nil
