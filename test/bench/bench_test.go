@@ -1,5 +1,5 @@
 // Package bench measures the real binaries against a bare echo server. Run it
-// with "make bench".
+// with "make bench". quick_test.go has shorter benchmarks, for tuning.
 package bench
 
 import (
@@ -41,39 +41,28 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// BenchmarkAtScale measures every figure that has a target, at the full load.
 func BenchmarkAtScale(b *testing.B) {
-	f, e := &figures{rounds: map[string][]float64{}}, startEcho(b)
-	tenth, full := newLoad(b, e, 100), newLoad(b, e, 1000)
-	full.register("wide", "/wide")
-	full.Bot("wide", "wide/*")
+	f := newFigures()
+	e := startEcho(b)
+	tenth := newLoad(b, e, 100)
+	full := newLoad(b, e, 1000)
+	full.issueTokens()
+	full.addWideBot()
 	fmt.Println("profiles are at", full.Policies[0].MetricsURL, "and", full.Catalogs[0].MetricsURL, "under /debug/pprof")
 	for _, l := range []*load{tenth, full} {
 		l.run(32, 3*roundLength, l.call)
 	}
 
-	directCall, directList := e.direct("/", "tools/call", textResult(smallText)), e.direct("/wide", "tools/list", toolList(wideTools))
 	for round := range rounds {
-		direct, ours := run(b, 32, roundLength, directCall), full.run(32, roundLength, full.call)
-		f.add("call_throughput_ratio", ours.perSecond/direct.perSecond)
-		f.add("direct_calls_per_s", direct.perSecond)
-		f.add("calls_per_s", ours.perSecond)
-		f.add("call_32_p99_ms", ours.ms(0.99))
-
-		direct, ours = run(b, 1, roundLength, directCall), full.run(1, roundLength, full.call)
-		f.add("call_p50_ratio", ours.ms(0.5)/direct.ms(0.5))
-		f.add("direct_call_p50_ms", direct.ms(0.5))
-		f.add("call_p50_ms", ours.ms(0.5))
-		f.add("call_p99_ms", ours.ms(0.99))
-		f.add("growth_ratio", ours.ms(0.5)/tenth.run(1, roundLength, tenth.call).ms(0.5))
-
-		direct, ours = run(b, 1, roundLength/2, directList), full.run(1, roundLength/2, full.listWide)
-		f.add("list_p50_ratio", ours.ms(0.5)/direct.ms(0.5))
-		f.add("list_p50_ms", ours.ms(0.5))
-
-		direct, ours = run(b, 64, roundLength, full.health()), full.run(64, roundLength, full.check)
-		f.add("check_throughput_ratio", ours.perSecond/direct.perSecond)
-		f.add("checks_per_s", ours.perSecond)
-
+		full.callThroughput(f)
+		full.mcpCallThroughput(f)
+		median := full.callLatency(f)
+		f.add("growth_ratio", median/tenth.run(1, roundLength, tenth.call).ms(0.5))
+		full.oneBotCallLatency(f)
+		full.listLatency(f)
+		full.mcpListLatency(f)
+		full.checkThroughput(f)
 		f.add("register_2000_ms", timed(b, func(context.Context) error {
 			return check(nil, full.register(fmt.Sprint("wide-", round), "/wide") == wideTools)
 		}))
@@ -84,7 +73,9 @@ func BenchmarkAtScale(b *testing.B) {
 	full.overload(f)
 	full.removal(f)
 	full.auditQueries(f)
+	paging(b, e, f)
 	f.report(b)
+	f.save(b)
 }
 
 func (l *load) largeResults(f *figures) {

@@ -46,12 +46,15 @@ func toolList(n int) []byte {
 }
 
 // serveEcho is the baseline: net/http and fixed JSON. The path /wide has 2,000
-// tools, /large answers with 1 MiB, and any other has 100 tools.
+// tools, /narrow has 20, /large answers with 1 MiB, and any other has 100 tools.
 func serveEcho(address string) error {
 	results := map[string][]byte{
-		"server/discover": []byte(`{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`),
-		"tools/list":      toolList(toolsPerServer), "/wide tools/list": toolList(wideTools),
-		"tools/call": textResult(smallText), "/large tools/call": textResult(largeText),
+		"server/discover":    []byte(`{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}}}`),
+		"tools/list":         toolList(toolsPerServer),
+		"/wide tools/list":   toolList(wideTools),
+		"/narrow tools/list": toolList(narrowTools),
+		"tools/call":         textResult(smallText),
+		"/large tools/call":  textResult(largeText),
 	}
 	return http.ListenAndServe(address, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var req struct {

@@ -31,11 +31,23 @@ type load struct {
 	echo    echo
 	servers int
 	runtime policyv1.RuntimeServiceClient
+	// tokens holds each bot's token, once issueTokens has run.
+	tokens map[string]string
+	// wideToken is that of the bot that addWideBot makes.
+	wideToken string
+	reportCPU bool
+}
+
+// startLoad returns a load that holds nothing yet.
+func startLoad(b *testing.B, e echo) *load {
+	l := &load{Stack: rig.Start(b, rig.Options{Metrics: true}), b: b, echo: e}
+	l.runtime = l.As(rig.RuntimeToken, 0).Runtime
+	return l
 }
 
 func newLoad(b *testing.B, e echo, servers int) *load {
-	l := &load{Stack: rig.Start(b, rig.Options{Metrics: true}), b: b, echo: e, servers: servers}
-	l.runtime = l.As(rig.RuntimeToken, 0).Runtime
+	l := startLoad(b, e)
+	l.servers = servers
 	for i := range servers {
 		l.register(fmt.Sprint("s", i), "/")
 	}
@@ -68,10 +80,13 @@ func (l *load) pick(offset int) (bot, ref string) {
 	return "b" + strconv.Itoa(n), fmt.Sprintf("s%d/tool_%d", (n+rand.N(spread)*7)%l.servers, (n+offset+rand.N(spread))%toolsPerServer)
 }
 
-func (l *load) call(ctx context.Context) error {
-	bot, ref := l.pick(0)
-	resp, err := l.runtime.CallTool(ctx, &policyv1.CallToolRequest{BotId: bot, Tool: ref, ArgumentsJson: arguments})
-	return check(err, resp.GetText() == smallText)
+func (l *load) call(ctx context.Context) error { return l.callAs(l.pick(0))(ctx) }
+
+func (l *load) callAs(bot, ref string) operation {
+	return func(ctx context.Context) error {
+		resp, err := l.runtime.CallTool(ctx, &policyv1.CallToolRequest{BotId: bot, Tool: ref, ArgumentsJson: arguments})
+		return check(err, resp.GetText() == smallText)
+	}
 }
 
 func (l *load) check(ctx context.Context) error {
@@ -89,13 +104,11 @@ func (l *load) health() operation {
 	}
 }
 
-func (l *load) listWide(ctx context.Context) error {
-	for req, tools := (&policyv1.ListToolsRequest{BotId: "wide"}), 0; ; {
-		resp, err := l.runtime.ListTools(ctx, req)
-		if tools, req.PageToken = tools+len(resp.GetTools()), resp.GetNextPageToken(); err != nil || req.GetPageToken() == "" {
-			return check(err, tools == wideTools)
-		}
-	}
+// addWideBot makes the bot "wide", which holds all the tools of one large server.
+func (l *load) addWideBot() {
+	l.register("wide", "/wide")
+	l.Bot("wide", "wide/*")
+	l.wideToken = l.BotToken("wide").GetToken()
 }
 
 // change grants a bot a tool that no other operation picks, or revokes the last one.

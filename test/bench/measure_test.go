@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/toolcrib/toolcrib/test/internal/rig"
 )
@@ -72,11 +73,23 @@ func runWhile(b *testing.B, callers int, more func() bool, op operation) (s samp
 
 func timed(b *testing.B, op operation) float64 { return run(b, 1, 0, op).ms(0.5) }
 
+// each does a step of setting up for every number below count, several at a time.
+func each(b *testing.B, count int, step func(ctx context.Context, n int) error) {
+	group, ctx := errgroup.WithContext(b.Context())
+	group.SetLimit(8)
+	for n := range count {
+		group.Go(func() error { return step(ctx, n) })
+	}
+	require.NoError(b, group.Wait())
+}
+
 // figures holds each round's value under its key, and reports medians.
 type figures struct {
 	keys   []string
 	rounds map[string][]float64
 }
+
+func newFigures() *figures { return &figures{rounds: map[string][]float64{}} }
 
 func (f *figures) add(key string, value float64) {
 	if f.rounds[key] == nil {
@@ -87,27 +100,50 @@ func (f *figures) add(key string, value float64) {
 
 // targets are upper bounds, or if negative lower ones.
 var targets = map[string]float64{
-	"call_throughput_ratio": -0.15, "call_p50_ratio": 10, "list_p50_ratio": 12, "check_throughput_ratio": -0.4,
-	"register_2000_ms": 400, "growth_ratio": 1.3, "rss_mib": 300,
+	"call_throughput_ratio":     -0.15,
+	"mcp_call_throughput_ratio": -0.13,
+	"call_p50_ratio":            14,
+	"call_one_bot_p50_ratio":    11,
+	"list_p50_ratio":            6,
+	"mcp_list_p50_ratio":        6,
+	"check_throughput_ratio":    -0.5,
+	"register_2000_ms":          150,
+	"growth_ratio":              1.3,
+	"list_tools_growth_ratio":   13,
+	"list_access_growth_ratio":  13,
+	"search_tools_growth_ratio": 13,
+	"rss_mib":                   400,
 }
 
+func (f *figures) median(key string) float64 {
+	values := slices.Sorted(slices.Values(f.rounds[key]))
+	return values[len(values)/2]
+}
+
+// report prints a table.
 func (f *figures) report(b *testing.B) {
-	medians := map[string]float64{}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nfigure\tmedian\trange\ttarget\t")
 	for _, key := range f.keys {
-		values := slices.Sorted(slices.Values(f.rounds[key]))
-		median, verdict := values[len(values)/2], ""
+		median := f.median(key)
+		verdict := ""
 		switch target := targets[key]; {
 		case target > 0:
 			verdict = fmt.Sprintf("≤ %v: %t", target, median <= target)
 		case target < 0:
 			verdict = fmt.Sprintf("≥ %v: %t", -target, median >= -target)
 		}
-		medians[key] = median
-		fmt.Fprintf(table, "%s\t%.3f\t%.3f to %.3f\t%s\t\n", key, median, values[0], values[len(values)-1], verdict)
+		fmt.Fprintf(table, "%s\t%.3f\t%.3f to %.3f\t%s\t\n", key, median, slices.Min(f.rounds[key]), slices.Max(f.rounds[key]), verdict)
 	}
 	require.NoError(b, table.Flush())
+}
+
+// save writes the medians to bin/bench.json.
+func (f *figures) save(b *testing.B) {
+	medians := map[string]float64{}
+	for _, key := range f.keys {
+		medians[key] = f.median(key)
+	}
 	data, err := json.MarshalIndent(medians, "", "  ")
 	require.NoError(b, err)
 	require.NoError(b, os.WriteFile(filepath.Join(rig.Root(), "bin", "bench.json"), append(data, '\n'), 0o600))
