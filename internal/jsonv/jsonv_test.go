@@ -62,9 +62,14 @@ func TestSet(t *testing.T) {
 		`{}`:                                 `{"a":0}`,
 		`{ "b": 1.0e0 }`:                     `{ "b": 1.0e0,"a":0 }`,
 		`{"\u0061" : [1], "b": {"a": 2}}`:    `{"\u0061" : 0, "b": {"a": 2}}`,
-		`{"a":1,"A":9007199254740993,"a":2}`: `{"a":0,"A":9007199254740993,"a":0}`,
+		`{"a":1,"A":9007199254740993,"a":2}`: `{"a":0,"A":9007199254740993}`,
 		`[1]`:                                `[1]`,
 	} {
 		assert.Equal(t, want, string(Set(Value(in), "a", Value("0"))))
 	}
+}
+
+func TestSetWritesItsValueOnce(t *testing.T) {
+	set := Set(Value(`{"a":1, "b" : 2 , "a":3,"c":4, "a":5 }`), "a", Value("9"))
+	assert.Equal(t, `{"a":9, "b" : 2,"c":4 }`, string(set))
 }

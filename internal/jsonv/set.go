@@ -2,22 +2,23 @@ package jsonv
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Set returns an object in which each member called name has a new value, which
-// is added if there is none. Every other byte stays. Anything that is not an
-// object comes back as it is.
+// Set returns an object in which the member called name has a new value, and is
+// added if there is none. Repeats of it are dropped, so that a small object cannot
+// become a huge one. Every other byte stays. Anything that is not an object comes
+// back as it is.
 func Set(object Value, name string, value Value) Value {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(object), lenient)
 	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
 		return object
 	}
 	var out Value
-	copied, members := int64(0), 0
-	for ; dec.PeekKind() == '"'; members++ {
+	var copied int64
+	for dec.PeekKind() == '"' {
+		start := dec.InputOffset()
 		key, err := dec.ReadToken()
 		if err != nil {
 			return object
@@ -27,16 +28,27 @@ func Set(object Value, name string, value Value) Value {
 		if err != nil {
 			return object
 		}
-		if end := dec.InputOffset(); matches {
-			out, copied = slices.Concat(out, object[copied:end-int64(len(old))], value), end
+		if !matches {
+			continue
 		}
+		end := dec.InputOffset()
+		if copied == 0 {
+			out = append(out, object[:end-int64(len(old))]...)
+			out = append(out, value...)
+		} else {
+			out = append(out, object[copied:start]...)
+		}
+		copied = end
 	}
 	if copied == 0 {
 		copied = dec.InputOffset()
-		if out = slices.Clone(object[:copied]); members > 0 {
+		out = append(out, object[:copied]...)
+		if _, members := dec.StackIndex(1); members > 0 {
 			out = append(out, ',')
 		}
-		out = append(append(append(out, Quote(name)...), ':'), value...)
+		out = append(out, Quote(name)...)
+		out = append(out, ':')
+		out = append(out, value...)
 	}
 	return append(out, object[copied:]...)
 }

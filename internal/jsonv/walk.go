@@ -74,5 +74,18 @@ func Elements(array Value) iter.Seq[Value] {
 	}
 }
 
+// Cut returns the object or array that data starts with, and the text after it.
+func Cut(data []byte) (first Value, rest []byte, found bool) {
+	if kind := Value(data).Kind(); kind != '{' && kind != '[' {
+		return nil, data, false
+	}
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data), lenient)
+	first, err := dec.ReadValue()
+	if err != nil {
+		return nil, data, false
+	}
+	return first, data[dec.InputOffset():], true
+}
+
 // Valid reports whether data is one JSON value that Unmarshal can read.
 func Valid(data []byte) bool { return Value(data).IsValid(lenient) }

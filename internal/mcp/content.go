@@ -103,7 +103,7 @@ func (r Revision) item(item jsonv.Value) jsonv.Value {
 	case "resource":
 		resource := jsonv.Member(item, "resource")
 		if hasStrings(resource, "uri", "text") || hasStrings(resource, "uri", "blob") {
-			return repairItem(setOnce(item, "resource", resourceShape.repair(resource)))
+			return repairItem(jsonv.Set(item, "resource", resourceShape.repair(resource)))
 		}
 	default:
 		// A type that no revision defines is an extension, which the client may know.
@@ -119,7 +119,7 @@ func repairItem(item jsonv.Value) jsonv.Value {
 	}
 	// One annotation that is null is no reason to set the others aside.
 	if annotations := jsonv.Member(item, "annotations"); isObject(annotations) {
-		item = setOnce(item, "annotations", jsonv.Edit(annotations, dropNull))
+		item = jsonv.Set(item, "annotations", jsonv.Edit(annotations, dropNull))
 	}
 	return itemShape.repair(item)
 }
@@ -146,7 +146,7 @@ func audioAsResource(item jsonv.Value) jsonv.Value {
 			return value
 		}
 	})
-	return setOnce(item, "resource", resource)
+	return jsonv.Set(item, "resource", resource)
 }
 
 // asText returns a text item that holds a string, or the JSON of any other value.

@@ -54,9 +54,9 @@ func (r Revision) Definition(tool Tool) jsonv.Value {
 			return value
 		}
 	})
-	definition = setOnce(definition, "name", jsonv.Quote(tool.Name))
-	input := setOnce(r.schema(tool.InputSchema), "type", jsonv.Quote("object"))
-	return setOnce(definition, "inputSchema", input)
+	definition = jsonv.Set(definition, "name", jsonv.Quote(tool.Name))
+	input := jsonv.Set(r.schema(tool.InputSchema), "type", jsonv.Quote("object"))
+	return jsonv.Set(definition, "inputSchema", input)
 }
 
 // outputSchema returns nil for a schema that the client could not use.

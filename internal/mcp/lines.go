@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"io"
+	"iter"
 	"regexp"
 
 	"github.com/toolcrib/toolcrib/internal/jsonv"
@@ -46,7 +47,7 @@ func (l *Lines) Next() ([]byte, error) {
 			return nil, tooLarge(line, !l.skipping)
 		}
 		if ended || err != nil {
-			return line, nil
+			return line, nil //nolint:nilerr // The next call meets the error again.
 		}
 	}
 }
@@ -145,6 +146,27 @@ func GuessResponse(start, end []byte) (id jsonv.Value, isResponse bool) {
 		return tail[1], true
 	}
 	return nil, head != nil
+}
+
+// SplitLine is Split for a line of a process's output, in which more messages or a
+// log may follow a message with no newline between them.
+func SplitLine(line []byte) iter.Seq[jsonv.Value] {
+	return func(yield func(jsonv.Value) bool) {
+		for rest := line; len(rest) > 0; {
+			first, after, found := jsonv.Cut(rest)
+			if !found {
+				// Nothing further on is cut out, since it may be data inside a broken message.
+				first = rest
+				after = nil
+			}
+			for part := range Split(first) {
+				if !yield(part) {
+					return
+				}
+			}
+			rest = after
+		}
+	}
 }
 
 // maxFalseStarts bounds the work that one line of noise can cause.

@@ -94,6 +94,10 @@ func FuzzFindMessage(f *testing.F) {
 		if strings.Count(noise, "{") >= maxFalseStarts {
 			return
 		}
+		for part := range SplitLine([]byte(response + noise)) {
+			require.Equal(t, response, string(part))
+			break
+		}
 		m, found := FindMessage([]byte(noise + response))
 		require.True(t, found)
 		require.Equal(t, response, string(m.Encode()))

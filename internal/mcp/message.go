@@ -70,6 +70,8 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+func (e *Error) blank() bool { return e != nil && e.Code == 0 && e.Message == "" && e.Data == nil }
+
 // IsRequest reports whether the message asks for a response.
 func (m Message) IsRequest() bool { return m.Method != "" && !jsonv.Absent(m.ID) }
 
@@ -108,6 +110,14 @@ func Parse(data []byte) (Message, error) {
 	})
 	if err != nil {
 		return Message{}, err
+	}
+	// A struct that is written whole has a blank error beside its result.
+	if m.Error.blank() && (m.Method != "" || !jsonv.Absent(m.Result)) {
+		m.Error = nil
+	}
+	// Some responses repeat the method of their request.
+	if !jsonv.Absent(m.ID) && (m.Error != nil || m.Result.Kind() == '{') {
+		m.Method = ""
 	}
 	if m.Method == "" && m.Result == nil && m.Error == nil {
 		return Message{}, ErrNotMessage

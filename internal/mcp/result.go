@@ -37,7 +37,7 @@ func (r Revision) Result(result jsonv.Value) jsonv.Value {
 		changed = true
 	}
 	if changed {
-		result = setOnce(result, "content", Array(items))
+		result = jsonv.Set(result, "content", Array(items))
 	}
 	return r.Complete(result)
 }
@@ -47,7 +47,7 @@ func (r Revision) Complete(result jsonv.Value) jsonv.Value {
 	if !r.Stateless() {
 		return result
 	}
-	return setOnce(result, "resultType", jsonv.Quote("complete"))
+	return jsonv.Set(result, "resultType", jsonv.Quote("complete"))
 }
 
 // wrapStructured makes structuredContent the object that older revisions require.

@@ -66,22 +66,7 @@ func (s shape) repair(object jsonv.Value) jsonv.Value {
 	if meta == nil {
 		meta = jsonv.Value("{}")
 	}
-	return setOnce(object, "_meta", setOnce(meta, metaInvalid, kept))
-}
-
-// setOnce is jsonv.Set for a server's object. If that repeats the name, the value
-// is still written only once, so that a small object cannot become a huge one.
-func setOnce(object jsonv.Value, name string, value jsonv.Value) jsonv.Value {
-	count := 0
-	for key := range jsonv.Members(object) {
-		if key == name {
-			count++
-		}
-	}
-	if count > 1 {
-		object = shape{name: func(jsonv.Value) bool { return false }}.prune(object)
-	}
-	return jsonv.Set(object, name, value)
+	return jsonv.Set(object, "_meta", jsonv.Set(meta, metaInvalid, kept))
 }
 
 func isString(value jsonv.Value) bool { return value.Kind() == '"' }

@@ -2,11 +2,12 @@
 package result
 
 import (
-	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
 )
 
 // Summary is what we derive from a result, which itself passes on verbatim.
@@ -28,10 +29,8 @@ func Parse(resultJSON string) Summary {
 	if jsonv.Unmarshal([]byte(resultJSON), &r) != nil {
 		return Summary{}
 	}
-	var items []jsonv.Value
-	_ = jsonv.Unmarshal(r.Content, &items) // Content that is no array has no text.
 	var texts []string
-	for _, raw := range items {
+	for raw := range jsonv.Elements(r.Content) {
 		var item content
 		if jsonv.Unmarshal(raw, &item) == nil && item.Type == "text" {
 			texts = append(texts, item.Text)
@@ -46,25 +45,13 @@ type content struct {
 	Text string `json:"text"`
 }
 
-// RPCError is a JSON-RPC error object.
-type RPCError struct {
-	Code    int             `json:"code"`
-	Message string          `json:"message"`
-	Data    json.RawMessage `json:"data,omitempty"`
-}
-
 // Error returns a result with isError. cause may be nil.
-func Error(text string, cause *RPCError) string {
-	type meta struct {
-		Cause *RPCError `json:"toolcrib/error"`
+func Error(text string, cause *mcp.Error) string {
+	result := fmt.Appendf(nil, `{"content":[{"type":"text","text":%s}],"isError":true}`, jsonv.Quote(text))
+	if cause != nil {
+		result = WithMeta(result, "toolcrib/error", cause.Encode())
 	}
-	// Cannot fail: Data is valid JSON, and the rest is plain.
-	out, _ := json.Marshal(struct {
-		Content []content `json:"content"`
-		IsError bool      `json:"isError"`
-		Meta    meta      `json:"_meta,omitzero"`
-	}{[]content{{"text", text}}, true, meta{cause}})
-	return string(out)
+	return string(result)
 }
 
 // WithMeta returns a result with one more member in its _meta.

@@ -74,6 +74,8 @@ func readEnvelope(data jsonv.Value) (req request, params jsonv.Value, failure *m
 	switch {
 	case envelope["jsonrpc"] != nil && envelope.text("jsonrpc") != "2.0":
 		return req, nil, errorf(mcp.CodeInvalidRequest, `jsonrpc: must be "2.0"`)
+	case message.IsResponse() && envelope.text("method") != "":
+		return req, nil, errorf(mcp.CodeInvalidRequest, "a request must have neither a result nor an error")
 	case message.IsRequest() && req.id == nil:
 		return req, nil, errorf(mcp.CodeInvalidRequest, "id: must be a string or a number")
 	case req.method == mcp.MethodCallTool && req.id == nil:

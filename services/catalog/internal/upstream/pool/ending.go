@@ -7,7 +7,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
-
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 

@@ -14,7 +14,6 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
-
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/session"
 )

@@ -10,7 +10,6 @@ import (
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
-
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream/session"
 )

@@ -11,7 +11,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/services/catalog/internal/egress"
-
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 

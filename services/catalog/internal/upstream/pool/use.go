@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
-
 	"github.com/toolcrib/toolcrib/services/catalog/internal/upstream"
 )
 

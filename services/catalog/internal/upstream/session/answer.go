@@ -29,9 +29,8 @@ func fromResult(raw jsonv.Value, tool string) upstream.Answer {
 }
 
 func fromError(f *upstream.Failure, tool string) upstream.Answer {
-	cause := &result.RPCError{Code: f.RPC.Code, Message: f.RPC.Message, Data: []byte(f.RPC.Data)}
 	return upstream.Answer{
-		Result:             result.Error(cause.Message, cause),
+		Result:             result.Error(f.RPC.Message, f.RPC),
 		ReadsAsUnknownTool: rpcSaysUnknown(f.RPC, tool),
 		ServerFault:        blamesItself(f),
 	}

@@ -28,7 +28,11 @@ func (s *Session) Call(ctx context.Context, call upstream.Call) (upstream.Answer
 	defer s.calls.Delete(req.id)
 
 	result, f := s.request(ctx, req)
-	if f == nil && jsonv.Depth(result) > s.limits.MaxJSONDepth {
+	relayed := result
+	if f != nil && f.RPC != nil && f.Delivery == upstream.Answered {
+		relayed = f.RPC.Data
+	}
+	if jsonv.Depth(relayed) > s.limits.MaxJSONDepth {
 		f = upstream.Fail(upstream.FailTooLarge, "its result nests deeper than %d (--max-json-depth)", s.limits.MaxJSONDepth)
 		f.Delivery = upstream.Answered
 	}

@@ -138,7 +138,7 @@ func (d *Dialer) negotiate(ctx context.Context, w way) (*Session, *upstream.Fail
 	}
 	// The probe's short wait may also have gone on connecting or on starting.
 	ignored := errors.Is(context.Cause(probe), errProbeIgnored) && f.Kind == upstream.FailTimeout
-	if ctx.Err() != nil || !(ignored || suggestsOlder(f)) {
+	if ctx.Err() != nil || (!ignored && !suggestsOlder(f)) {
 		s.Close()
 		return nil, f
 	}

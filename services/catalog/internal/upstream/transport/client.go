@@ -92,7 +92,7 @@ func (c *client) newRequest(ctx context.Context, method string, body []byte) *ht
 }
 
 func (c *client) do(req *http.Request) (*http.Response, *upstream.Failure) {
-	resp, err := c.http.Do(req)
+	resp, err := c.http.Do(req) //nolint:gosec // Network holds every connection to the egress rules.
 	if err != nil {
 		return nil, upstream.Classify(err)
 	}

@@ -52,8 +52,8 @@ func refusal(resp *http.Response) *upstream.Failure {
 
 // errorIn returns the JSON-RPC error in the body of a refusal, or nil.
 func errorIn(resp *http.Response) (rpc *mcp.Error, unaddressed bool) {
-	m, err := mcp.Parse(drain(resp))
-	if err != nil || !m.Enveloped() {
+	m, _ := mcp.Parse(drain(resp)) // What is no message has no envelope.
+	if !m.Enveloped() {
 		return nil, false
 	}
 	_, numbered := mcp.Integer(m.ID)

@@ -1,10 +1,12 @@
 package transport
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/toolcrib/toolcrib/internal/jsonv"
@@ -34,19 +36,24 @@ func (r *reply) read(ctx context.Context) *upstream.Failure {
 	if session != "" && r.request.Opens {
 		r.transport.session.Store(&session)
 	}
-	switch mediaType(resp) {
-	case mcp.MediaJSON:
-		return r.readJSON(resp)
-	case mcp.MediaEvents:
+	switch label := mediaType(resp); {
+	case label == mcp.MediaEvents:
 		return r.readEvents(ctx, resp)
-	default:
-		return notMCP(resp)
+	case label == mcp.MediaJSON:
+		return r.readJSON(resp, resp.Body)
+	case label == "" || label == "text/plain" || strings.Contains(label, "json"):
+		// Frameworks give these to JSON that was written without a type.
+		body := bufio.NewReader(resp.Body)
+		if start, _ := body.Peek(1); string(start) == "{" {
+			return r.readJSON(resp, body)
+		}
 	}
+	return notMCP(resp)
 }
 
-func (r *reply) readJSON(resp *http.Response) *upstream.Failure {
+func (r *reply) readJSON(resp *http.Response, body io.Reader) *upstream.Failure {
 	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, int64(r.limit())+1))
+	data, err := io.ReadAll(io.LimitReader(body, int64(r.limit())+1))
 	if len(data) > r.limit() {
 		return r.request.TooLarge
 	}
@@ -65,15 +72,27 @@ func (r *reply) readJSON(resp *http.Response) *upstream.Failure {
 func (r *reply) take(data []byte) {
 	for part := range mcp.Split(data) {
 		m, err := mcp.Parse(part)
-		id, _ := mcp.Integer(m.ID)
 		switch {
 		case err != nil:
 		case !m.IsResponse():
 			r.transport.link.Receive(m, r.request.ID)
-		case id == r.request.ID || (jsonv.Absent(m.ID) && (m.Enveloped() || m.Error == nil)):
-			// In the request's own body, a response without an id can answer nothing else.
+		case r.answeredBy(m):
 			r.response = &m
 		}
+	}
+}
+
+// answeredBy reports whether a response in the request's own body can answer nothing else.
+func (r *reply) answeredBy(m mcp.Message) bool {
+	id, _ := mcp.Integer(m.ID)
+	switch {
+	case id == r.request.ID:
+		return true
+	case m.Error != nil:
+		// A server that could not read the id makes one up, such as 0 or a word.
+		return id <= 0 && m.Enveloped()
+	default:
+		return jsonv.Absent(m.ID)
 	}
 }
 
@@ -127,7 +146,7 @@ func (r *reply) resume(ctx context.Context, delay time.Duration) bool {
 		if loop.Sleep(ctx, delay) != nil {
 			return false
 		}
-		resp, f := r.transport.openStream(ctx, r.events.LastID)
+		resp, f := r.transport.openStream(ctx, r.events.LastID) //nolint:bodyclose // It becomes r.body.
 		if f == nil {
 			r.body = resp.Body
 			r.events.Resume(resp.Body)

@@ -65,7 +65,7 @@ func (t *Stdio) readOutput() {
 		if err != nil {
 			return
 		}
-		for part := range mcp.Split(line) {
+		for part := range mcp.SplitLine(line) {
 			if m, ok := mcp.FindMessage(part); ok {
 				t.mux.deliver(m)
 			} else {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -84,7 +85,7 @@ func (t *Streamable) Listen(ctx context.Context) *upstream.Failure {
 	defer resp.Body.Close()
 	events := mcp.NewEvents(resp.Body, func() int { return SmallMessage })
 	t.relay(events)
-	t.lastEventID = events.LastID
+	t.lastEventID = cmp.Or(events.LastID, t.lastEventID)
 	return nil
 }
 
