@@ -66,7 +66,11 @@ func wrapStructured(result jsonv.Value) jsonv.Value {
 
 // Array returns the JSON array of some values.
 func Array(elements []jsonv.Value) jsonv.Value {
-	array := jsonv.Value("[")
+	size := len("[]")
+	for _, element := range elements {
+		size += len(element) + len(",")
+	}
+	array := append(make(jsonv.Value, 0, size), '[')
 	for i, element := range elements {
 		if i > 0 {
 			array = append(array, ',')

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/toolref"
 	"github.com/toolcrib/toolcrib/internal/wire"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/catalog/internal/refresh"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/registry"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
@@ -69,7 +71,7 @@ func (s *peerService) ReadLists(req *catalogv1.ReadListsRequest, stream catalogv
 		}
 	}
 	uids := slices.Collect(maps.Keys(held))
-	servers, err := s.listStates(ctx, uids)
+	servers, lastEvent, err := s.listStates(ctx, uids)
 	if err != nil {
 		return err
 	}
@@ -77,7 +79,7 @@ func (s *peerService) ReadLists(req *catalogv1.ReadListsRequest, stream catalogv
 	if req.GetMaxWait() != nil {
 		var started bool
 		if listed, started = s.Refresher.Freshen(ctx, servers, req.GetMaxWait().AsDuration()); started {
-			if servers, err = s.listStates(ctx, uids); err != nil {
+			if servers, lastEvent, err = s.listStates(ctx, uids); err != nil {
 				return err
 			}
 		}
@@ -99,7 +101,13 @@ func (s *peerService) ReadLists(req *catalogv1.ReadListsRequest, stream catalogv
 				return err
 			}
 		}
-		err := stream.Send(&catalogv1.ReadListsResponse{Server: registry.Status(row, listed[row.UID]), ListVersion: row.ListVersion, Tools: tools})
+		err := stream.Send(&catalogv1.ReadListsResponse{
+			Server:      registry.Status(row, listed[row.UID]),
+			ListVersion: row.ListVersion,
+			Tools:       tools,
+			RefreshDue:  refresh.Due(row),
+			LastEvent:   lastEvent,
+		})
 		if err != nil {
 			return err
 		}
@@ -107,10 +115,17 @@ func (s *peerService) ReadLists(req *catalogv1.ReadListsRequest, stream catalogv
 	return nil
 }
 
-// listStates returns servers with only what Status and Freshen read.
-func (p Parts) listStates(ctx context.Context, uids []uuid.UUID) ([]store.Server, error) {
+// listStates returns servers with only what Status and Freshen read, and the cursor
+// of the last event at that same moment.
+func (p Parts) listStates(ctx context.Context, uids []uuid.UUID) (servers []store.Server, lastEvent string, err error) {
 	rows, err := p.Store.ListStates(ctx, uids)
-	servers := make([]store.Server, len(rows))
+	if err != nil {
+		return nil, "", fmt.Errorf("reading the states of %d servers: %w", len(uids), err)
+	}
+	if len(rows) > 0 && rows[0].LastEventNumber > 0 {
+		lastEvent = cursorOf(rows[0].LastEventNumber, rows[0].LastEventID)
+	}
+	servers = make([]store.Server, len(rows))
 	for i, r := range rows {
 		servers[i] = store.Server{
 			UID:                r.UID,
@@ -135,7 +150,7 @@ func (p Parts) listStates(ctx context.Context, uids []uuid.UUID) ([]store.Server
 			Echoing:            r.Echoing,
 		}
 	}
-	return servers, err
+	return servers, lastEvent, nil
 }
 
 func readTools(ctx context.Context, q *store.Queries, server store.Server, after string, limit int32) ([]*catalogv1.Tool, error) {

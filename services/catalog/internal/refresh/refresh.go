@@ -147,7 +147,7 @@ func (r *Refresher) Relist(ctx context.Context, uid uuid.UUID) (store.Server, er
 func (r *Refresher) Freshen(ctx context.Context, servers []store.Server, maxWait time.Duration) (listed map[uuid.UUID]bool, started bool) {
 	flights := map[uuid.UUID]*flight{}
 	for _, s := range servers {
-		if (s.Outdated || s.Expired) && !s.Disabled && !s.BackingOff && !unresponsive(s) {
+		if Due(s) {
 			flights[s.UID] = r.share(s.UID, want{s.Attempts, s.Marks})
 		}
 	}
@@ -166,6 +166,11 @@ func (r *Refresher) Freshen(ctx context.Context, servers []store.Server, maxWait
 		}
 	}
 	return listed, true
+}
+
+// Due reports whether Freshen would refresh a server.
+func Due(s store.Server) bool {
+	return (s.Outdated || s.Expired) && !s.Disabled && !s.BackingOff && !unresponsive(s)
 }
 
 // unresponsive reports whether a server is being retried after a time-out, as

@@ -85,7 +85,9 @@ func (q *Queries) InsertServer(ctx context.Context, arg InsertServerParams) erro
 const listStates = `-- name: ListStates :many
 SELECT uid, id, disabled, list_version, outdated, expired, backing_off, retry_at, attempts, marks,
     failure, failure_message, call_failure, call_failure_message, warnings, last_attempt_at, last_success_at,
-    starting, first_start, echoing
+    starting, first_start, echoing,
+    coalesce((SELECT e.number FROM events e ORDER BY e.number DESC LIMIT 1), 0)::bigint AS last_event_number,
+    coalesce((SELECT e.id FROM events e ORDER BY e.number DESC LIMIT 1), '00000000-0000-0000-0000-000000000000')::uuid AS last_event_id
 FROM server_states WHERE uid = ANY ((SELECT $1::uuid[])::uuid[])
 `
 
@@ -110,6 +112,8 @@ type ListStatesRow struct {
 	Starting           bool
 	FirstStart         bool
 	Echoing            bool
+	LastEventNumber    int64
+	LastEventID        uuid.UUID
 }
 
 // Only what a reader of lists needs, since policy asks for every Check.
@@ -143,6 +147,8 @@ func (q *Queries) ListStates(ctx context.Context, uids []uuid.UUID) ([]ListState
 			&i.Starting,
 			&i.FirstStart,
 			&i.Echoing,
+			&i.LastEventNumber,
+			&i.LastEventID,
 		); err != nil {
 			return nil, err
 		}

@@ -18,7 +18,6 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
 	"github.com/toolcrib/toolcrib/services/policy/internal/mcpserver"
 	"github.com/toolcrib/toolcrib/services/policy/internal/pause"
-	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
 	"github.com/toolcrib/toolcrib/services/policy/internal/removal"
 	"github.com/toolcrib/toolcrib/services/policy/internal/review"
 	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
@@ -115,6 +114,6 @@ func (c *serveCommand) assemble(db *store.Store, client *catalog.Client) api.Par
 		Store:   db, Trail: trail, Decider: decider, Tokens: holder.NewTokens(db), Hub: watch.NewHub(db, decider),
 		Desk:   &review.Desk{Store: db, Catalog: client, Defaults: c.Defaults},
 		Caller: &call.Caller{Options: c.Calls, Store: db, Catalog: client, Decider: decider, Trail: trail, Slots: room},
-		Shelf:  &toolset.Shelf{Decider: decider, Ranker: rank.New(), Slots: room},
+		Shelf:  &toolset.Shelf{Decider: decider, Slots: room},
 	}
 }

@@ -23,7 +23,8 @@ type cache struct {
 }
 
 type cached struct {
-	list  *List
+	list *List
+	// bytes is what the entry has taken from the room.
 	bytes int
 }
 
@@ -44,21 +45,38 @@ func (c *cache) get(uid uuid.UUID) *List {
 func (c *cache) put(uid uuid.UUID, list *List) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entry, ok := c.lists.Peek(uid)
-	if !ok || entry.list.Version != list.Version {
-		c.lists.Remove(uid)
-		entry.bytes = overhead
-		for _, tool := range list.Tools {
-			entry.bytes += proto.Size(tool) - len(tool.GetDescription()) - len(tool.GetInputSchemaJson()) + overhead
-		}
-		c.room -= entry.bytes
+	c.add(uid, list)
+}
+
+// recount is called when what is derived from a list has grown.
+func (c *cache) recount(uid uuid.UUID) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if entry, ok := c.lists.Peek(uid); ok {
+		c.add(uid, entry.list)
 	}
-	c.lists.Add(uid, cached{list, entry.bytes})
+}
+
+// add needs mu.
+func (c *cache) add(uid uuid.UUID, list *List) {
+	old, _ := c.lists.Peek(uid)
+	entry := cached{list: list, bytes: int(list.derived.bytes.Load())}
+	c.room += old.bytes - entry.bytes
+	c.lists.Add(uid, entry)
 	// The newest stays even if it is too large: without it, every call to its
 	// server would fetch it whole.
 	for c.room < 0 && c.lists.Len() > 1 {
 		c.lists.RemoveOldest()
 	}
+}
+
+// sizeOf returns the memory of a list that has been through compact.
+func sizeOf(tools []*catalogv1.Tool) int {
+	bytes := overhead
+	for _, tool := range tools {
+		bytes += proto.Size(tool) - len(tool.GetDescription()) - len(tool.GetInputSchemaJson()) + overhead
+	}
+	return bytes
 }
 
 // compact has the description and schema share the memory of the definition,

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -24,13 +23,11 @@ import (
 
 // Client talks to the catalog's replicas.
 type Client struct {
-	conn    *grpc.ClientConn
-	peer    catalogv1.PeerServiceClient
-	timeout time.Duration
-	cache   *cache
-	shared  *batch.Group[uuid.UUID, *List]
-	// lastEvent is the latest answer that lastEvents has had.
-	lastEvent  atomic.Pointer[string]
+	conn       *grpc.ClientConn
+	peer       catalogv1.PeerServiceClient
+	timeout    time.Duration
+	cache      *cache
+	shared     *batch.Group[[]uuid.UUID, Lists]
 	lastEvents *batch.Group[struct{}, string]
 }
 
@@ -41,8 +38,8 @@ func Dial(opts Options) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{conn: conn, peer: catalogv1.NewPeerServiceClient(conn), timeout: opts.Timeout, cache: newCache(int(opts.CacheBytes))}
-	c.shared, c.lastEvents = batch.New(c.readShared), batch.New(c.readLastEvent)
-	c.lastEvent.Store(new(""))
+	c.shared = batch.New(c.readShared)
+	c.lastEvents = batch.New(c.readLastEvent)
 	return c, nil
 }
 

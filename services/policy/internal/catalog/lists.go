@@ -1,9 +1,9 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -24,14 +24,20 @@ type List struct {
 	Version string
 	// Tools are in name order.
 	Tools []*catalogv1.Tool
+	// Since is the cursor of the catalog's last event when the list was read. Two
+	// reads with the same one, unless it is empty, see the same settings and tools
+	// on every server.
+	Since string
 
-	// since is an event that had already happened when the list was read.
-	since string
+	// due says that a read with a max_wait would refresh the server.
+	due bool
+	// derived belongs to the version, so a list that is read again keeps it.
+	derived *derived
 }
 
 // Tool returns the tool with this name, or nil.
 func (l *List) Tool(name string) *catalogv1.Tool {
-	i, found := slices.BinarySearchFunc(l.Tools, name, func(t *catalogv1.Tool, name string) int { return strings.Compare(t.GetName(), name) })
+	i, found := slices.BinarySearchFunc(l.Tools, name, compareName)
 	if !found {
 		return nil
 	}
@@ -67,7 +73,7 @@ func (c *Client) Cached(uid uuid.UUID) *List { return c.cache.get(uid) }
 // list was read. Its server's health and staleness may have changed all the same.
 func (c *Client) Unchanged(ctx context.Context, list *List) (bool, error) {
 	last, err := c.lastEvents.Do(ctx, struct{}{})
-	return last != "" && last == list.since, err
+	return last != "" && last == list.Since, err
 }
 
 func (c *Client) readLastEvent(ctx context.Context, askers []struct{}) ([]string, error) {
@@ -77,48 +83,95 @@ func (c *Client) readLastEvent(ctx context.Context, askers []struct{}) ([]string
 	if err != nil {
 		return nil, unavailable(err)
 	}
-	c.lastEvent.Store(new(resp.GetCursor()))
 	return slices.Repeat([]string{resp.GetCursor()}, len(askers)), nil
 }
 
+// maxShared is the most servers that one caller may bring to a shared read.
+const maxShared = 200
+
 // Stored returns the servers' lists as the catalog has them now.
 func (c *Client) Stored(ctx context.Context, uids []uuid.UUID) (Lists, error) {
-	if len(uids) != 1 {
+	if len(uids) == 0 {
+		return nil, nil
+	}
+	if !c.canShare(uids) {
 		return c.read(ctx, uids, nil)
 	}
-	list, err := c.shared.Do(ctx, uids[0])
-	if err != nil || list == nil {
-		return nil, err
-	}
-	return Lists{uids[0]: list}, nil
+	return c.shared.Do(ctx, uids)
 }
 
 // Fresh is Stored, after the catalog has had maxWait to refresh stale servers.
 func (c *Client) Fresh(ctx context.Context, uids []uuid.UUID, maxWait time.Duration) (Lists, error) {
-	return c.read(ctx, uids, durationpb.New(maxWait))
-}
-
-func (c *Client) readShared(ctx context.Context, uids []uuid.UUID) ([]*List, error) {
-	lists, err := c.read(ctx, uids, nil)
-	answers := make([]*List, len(uids))
-	for i, uid := range uids {
-		answers[i] = lists[uid]
-	}
-	return answers, err
-}
-
-func (c *Client) read(ctx context.Context, uids []uuid.UUID, maxWait *durationpb.Duration) (Lists, error) {
 	if len(uids) == 0 {
 		return nil, nil
 	}
-	req, since := &catalogv1.ReadListsRequest{MaxWait: maxWait}, *c.lastEvent.Load()
+	// A wait cannot be shared, but most reads find nothing to wait for.
+	if c.canShare(uids) && c.wereFresh(uids) {
+		lists, err := c.shared.Do(ctx, uids)
+		if err != nil || !lists.anyDue() {
+			return lists, err
+		}
+	}
+	return c.read(ctx, uids, durationpb.New(maxWait))
+}
+
+// canShare reports whether a read is likely to be short enough not to hold up others.
+func (c *Client) canShare(uids []uuid.UUID) bool {
+	if len(uids) > maxShared {
+		return false
+	}
+	missing := func(uid uuid.UUID) bool { return c.cache.get(uid) == nil }
+	return len(uids) == 1 || !slices.ContainsFunc(uids, missing)
+}
+
+// wereFresh reports whether no server was due for a refresh when it was last read.
+func (c *Client) wereFresh(uids []uuid.UUID) bool {
+	return !slices.ContainsFunc(uids, func(uid uuid.UUID) bool {
+		list := c.cache.get(uid)
+		return list == nil || list.due
+	})
+}
+
+func (ls Lists) anyDue() bool {
+	for _, list := range ls {
+		if list.due {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Client) readShared(ctx context.Context, questions [][]uuid.UUID) ([]Lists, error) {
+	lists, err := c.read(ctx, slices.Concat(questions...), nil)
+	if err != nil {
+		return nil, err
+	}
+	answers := make([]Lists, len(questions))
+	for i, uids := range questions {
+		answers[i] = make(Lists, len(uids))
+		for _, uid := range uids {
+			if list := lists[uid]; list != nil {
+				answers[i][uid] = list
+			}
+		}
+	}
+	return answers, nil
+}
+
+func (c *Client) read(ctx context.Context, uids []uuid.UUID, maxWait *durationpb.Duration) (Lists, error) {
+	req := &catalogv1.ReadListsRequest{MaxWait: maxWait}
 	// Held here, since the cache may drop a list before the answer comes.
 	held := make(Lists, len(uids))
 	for _, uid := range uids {
-		if _, asked := held[uid]; !asked {
-			held[uid] = cmp.Or(c.cache.get(uid), &List{})
-			req.Servers = append(req.Servers, &catalogv1.ReadListsRequest_Held{Uid: uid.String(), ListVersion: held[uid].Version})
+		if _, asked := held[uid]; asked {
+			continue
 		}
+		server := &catalogv1.ReadListsRequest_Held{Uid: uid.String()}
+		held[uid] = c.cache.get(uid)
+		if held[uid] != nil {
+			server.ListVersion = held[uid].Version
+		}
+		req.Servers = append(req.Servers, server)
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.timeout+maxWait.AsDuration())
 	defer cancel()
@@ -132,19 +185,16 @@ func (c *Client) read(ctx context.Context, uids []uuid.UUID, maxWait *durationpb
 		msg, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, unavailable(err)
 		}
 		uid, err := uuid.Parse(msg.GetServer().GetUid())
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("reading the uid of server %q: %w", msg.GetServer().GetId(), err)
 		}
-		list := &List{Server: msg.GetServer(), Version: msg.GetListVersion(), Tools: compact(msg.GetTools()), since: since}
-		if old := held[uid]; old != nil && old.Version == list.Version {
-			list.Tools = old.Tools
-		}
-		lists[uid] = list
-		c.cache.put(uid, list)
+		lists[uid] = c.newList(uid, msg, held[uid])
+		c.cache.put(uid, lists[uid])
 	}
 	for uid := range held {
 		if lists[uid] == nil {
@@ -152,4 +202,22 @@ func (c *Client) read(ctx context.Context, uids []uuid.UUID, maxWait *durationpb
 		}
 	}
 	return lists, nil
+}
+
+// newList takes the tools from the list that was held, if the catalog has left them out.
+func (c *Client) newList(uid uuid.UUID, msg *catalogv1.ReadListsResponse, held *List) *List {
+	list := &List{
+		Server:  msg.GetServer(),
+		Version: msg.GetListVersion(),
+		Since:   msg.GetLastEvent(),
+		due:     msg.GetRefreshDue(),
+	}
+	if held != nil && held.Version == list.Version {
+		list.Tools = held.Tools
+		list.derived = held.derived
+		return list
+	}
+	list.Tools = compact(msg.GetTools())
+	list.derived = newDerived(c.cache, uid, list.Tools)
+	return list
 }

@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/internal/jsonv"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
@@ -24,38 +22,27 @@ const (
 	// nameWeight is what a word in the name counts for, against one elsewhere.
 	nameWeight = 4
 
-	maxText      = 2 << 10
-	maxDocuments = 30_000
+	maxText = 2 << 10
 )
 
-// Ranker keeps the words of the tools that it ranked most recently.
-type Ranker struct {
-	documents *lru.Cache[documentKey, document]
-}
+// Document holds a tool's terms, sorted. Those of its name are kept apart so that a
+// long description does not dilute them.
+type Document struct{ name, text []term }
 
-type documentKey struct{ server, digest string }
+// Bytes returns the memory that the terms take.
+func (d Document) Bytes() int { return termBytes * (len(d.name) + len(d.text)) }
 
-// document holds a tool's terms, sorted. They are kept apart so that a long
-// description does not dilute the name.
-type document struct{ name, text []term }
-
-// New returns a Ranker.
-func New() *Ranker {
-	documents, _ := lru.New[documentKey, document](maxDocuments) // It fails only for a size below one.
-	return &Ranker{documents}
-}
-
-// Rank returns the tools that match, best first. Ties keep their order.
-func (r *Ranker) Rank(tools []*catalogv1.Tool, query string) []*catalogv1.Tool {
+// Rank returns the tools that match, best first. Ties keep their order. documents
+// holds what Describe returns for each tool.
+func Rank(tools []*catalogv1.Tool, documents []Document, query string) []*catalogv1.Tool {
 	query = strings.TrimSpace(query)
-	documents := make([]document, len(tools))
 	var meanName, meanText float64
-	for i, tool := range tools {
-		documents[i] = r.document(tool)
-		meanName += float64(len(documents[i].name)) / float64(len(tools))
-		meanText += float64(len(documents[i].text)) / float64(len(tools))
+	for _, d := range documents {
+		meanName += float64(len(d.name)) / float64(len(tools))
+		meanText += float64(len(d.text)) / float64(len(tools))
 	}
-	scores, weights := make([]float64, len(tools)), make([]float64, len(tools))
+	scores := make([]float64, len(tools))
+	weights := make([]float64, len(tools))
 	telling, minor := queryTerms(query)
 	for _, t := range telling {
 		matches := 0.0
@@ -106,11 +93,9 @@ func frequency(field []term, t term, meanLength float64) float64 {
 	return float64(n) / (1 - lengthWeight + lengthWeight*float64(len(field))/meanLength)
 }
 
-func (r *Ranker) document(tool *catalogv1.Tool) document {
-	key := documentKey{tool.GetServerId(), tool.GetDigest()}
-	if d, ok := r.documents.Get(key); ok {
-		return d
-	}
+// Describe finds a tool's terms. It costs far more than ranking the tool does, so
+// callers keep the result.
+func Describe(tool *catalogv1.Tool) Document {
 	var definition struct {
 		Title       jsonv.Value `json:"title"`
 		Annotations jsonv.Value `json:"annotations"`
@@ -126,10 +111,8 @@ func (r *Ranker) document(tool *catalogv1.Tool) document {
 	title, _ := jsonv.String(definition.Title)
 	parameters := strings.Join(slices.Sorted(maps.Keys(definition.InputSchema.Properties)), " ")
 	text := words(clean.Cut(title+" "+tool.GetDescription(), maxText) + " " + clean.Cut(parameters, maxText/4))
-	d := document{
+	return Document{
 		name: terms(words(tool.GetRef())),
 		text: terms(append(text, pairs(words(tool.GetName()))...)),
 	}
-	r.documents.Add(key, d)
-	return d
 }

@@ -35,6 +35,14 @@ func TestWords(t *testing.T) {
 	}
 }
 
+func describeAll(tools []*catalogv1.Tool) []Document {
+	documents := make([]Document, len(tools))
+	for i, tool := range tools {
+		documents[i] = Describe(tool)
+	}
+	return documents
+}
+
 func TestRank(t *testing.T) {
 	tools := append(crowd(),
 		tool("github/add_issue_comment", "Creates a comment on an issue.", "{}"),
@@ -47,7 +55,7 @@ func TestRank(t *testing.T) {
 		tool("aws/scale_down", "Scales a group.", "{}"), tool("aws/scale_up", "Adds machines to a group, to scale it.", "{}"),
 		tool("aws/createTable", "", "{}"), tool("aws/createDynamoDBTable", "", "{}"), tool("aws/listIPv6Addresses", "", "{}"),
 	)
-	ranker := New()
+	documents := describeAll(tools)
 	for query, want := range map[string]string{
 		"creating issues on GitHub": "github/create_issue",
 		"create_issue in jira":      "jira/createIssue",
@@ -64,17 +72,18 @@ func TestRank(t *testing.T) {
 		"!":                         "files/!",
 		"record 1234":               "crm/get_record_1234",
 	} {
-		if ranked := ranker.Rank(tools, query); assert.NotEmpty(t, ranked, query) {
+		if ranked := Rank(tools, documents, query); assert.NotEmpty(t, ranked, query) {
 			assert.Equal(t, want, ranked[0].GetRef(), query)
 		}
 	}
-	assert.Empty(t, ranker.Rank(tools, "the weather"))
-	assert.Empty(t, ranker.Rank(nil, "record"))
+	assert.Empty(t, Rank(tools, documents, "the weather"))
+	assert.Empty(t, Rank(nil, nil, "record"))
 }
 
 func BenchmarkRank(b *testing.B) {
-	tools, ranker := crowd(), New()
+	tools := crowd()
+	documents := describeAll(tools)
 	for b.Loop() {
-		ranker.Rank(tools, "get a customer record by its id")
+		Rank(tools, documents, "get a customer record by its id")
 	}
 }

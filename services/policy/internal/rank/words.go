@@ -12,6 +12,8 @@ import (
 // term is the hash of a word's stem.
 type term uint64
 
+const termBytes = 8
+
 var seed = maphash.MakeSeed()
 
 func terms(words []string) []term {

@@ -11,14 +11,12 @@ import (
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
-	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
 	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
 )
 
 // Shelf shows bots their tools.
 type Shelf struct {
 	Decider *decide.Decider
-	Ranker  *rank.Ranker
 	Slots   *slots.Pool
 }
 
@@ -38,9 +36,15 @@ func (s *Shelf) offers(ctx context.Context, botID, userID string, maxWait *time.
 
 // List returns a page of a bot's tools.
 func (s *Shelf) List(ctx context.Context, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, error) {
+	resp, _, err := s.list(ctx, req)
+	return resp, err
+}
+
+// list also returns the offers that the page reaches, each with only its tools on that page.
+func (s *Shelf) list(ctx context.Context, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, decide.Offers, error) {
 	p, err := page.OpenTools(req)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var maxWait *time.Duration
 	if p.First() {
@@ -48,23 +52,30 @@ func (s *Shelf) List(ctx context.Context, req *policyv1.ListToolsRequest) (*poli
 	}
 	offers, err := s.offers(ctx, req.GetBotId(), req.GetUserId(), maxWait)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	resp := &policyv1.ListToolsResponse{Etag: offers.Etag()}
 	if p.First() {
-		resp.Guidance, resp.NotModified = guidance(offers), req.GetIfNoneMatch() == resp.GetEtag()
+		resp.Guidance = guidance(offers)
+		resp.NotModified = req.GetIfNoneMatch() == resp.GetEtag()
 	}
+	var shown decide.Offers
 	for _, offer := range offers {
 		if resp.GetNotModified() {
 			offer.Tools = nil
 		}
-		if !p.Add(offer.Status(), offer.List.Version, offer.Tools) {
+		before := len(p.Tools)
+		fitted := p.Add(offer.Status(), offer.List.Version, offer.Tools)
+		offer.Tools = p.Tools[before:]
+		shown = append(shown, offer)
+		if !fitted {
 			break
 		}
 	}
-	resp.Tools, resp.Servers = p.Tools, p.Servers
+	resp.Tools = p.Tools
+	resp.Servers = p.Servers
 	if !resp.GetNotModified() {
 		resp.NextPageToken, err = p.Token()
 	}
-	return resp, err
+	return resp, shown, err
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/toolcrib/toolcrib/internal/wire"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
+	"github.com/toolcrib/toolcrib/services/policy/internal/rank"
 )
 
 const (
@@ -41,17 +44,35 @@ func (s *Shelf) Search(ctx context.Context, req *policyv1.SearchToolsRequest) (*
 		return nil, apierr.ListChanged.Errorf("the bot's tools changed between pages; start again without a page_token")
 	}
 	resp := &policyv1.SearchToolsResponse{}
-	var tools []*catalogv1.Tool
 	for _, offer := range offers {
-		if tools = append(tools, offer.Tools...); unsure(offer) && len(resp.GetUnsureServerIds()) < maxUnsure {
+		if unsure(offer) && len(resp.GetUnsureServerIds()) < maxUnsure {
 			resp.UnsureServerIds = append(resp.UnsureServerIds, offer.List.Server.GetId())
 		}
 	}
-	ranked := s.Ranker.Rank(tools, req.GetQuery())
+	ranked := rankOffers(offers, req.GetQuery())
 	resp.Tools = page.Fill(p, ranked[min(at.Sent, uint(len(ranked))):], func(tool *catalogv1.Tool) (place, *catalogv1.Tool) {
 		at.Sent++
 		return at, tool
 	})
 	resp.NextPageToken = p.Token()
 	return resp, nil
+}
+
+var documentForm = &catalog.Form[rank.Document]{Make: func(tool *catalogv1.Tool) (rank.Document, int) {
+	document := rank.Describe(tool)
+	return document, document.Bytes()
+}}
+
+func rankOffers(offers decide.Offers, query string) []*catalogv1.Tool {
+	total := 0
+	for _, offer := range offers {
+		total += len(offer.Tools)
+	}
+	tools := make([]*catalogv1.Tool, 0, total)
+	documents := make([]rank.Document, 0, total)
+	for _, offer := range offers {
+		tools = append(tools, offer.Tools...)
+		documents = documentForm.Append(documents, offer.List, offer.Tools)
+	}
+	return rank.Rank(tools, documents, query)
 }

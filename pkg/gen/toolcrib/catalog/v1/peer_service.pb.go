@@ -281,7 +281,12 @@ type ReadListsResponse struct {
 	// Follows from the list's content alone.
 	ListVersion string `protobuf:"bytes,2,opt,name=list_version,json=listVersion,proto3" json:"list_version,omitempty"`
 	// In name order. Left out if list_version is the one held.
-	Tools         []*Tool `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
+	Tools []*Tool `protobuf:"bytes,3,rep,name=tools,proto3" json:"tools,omitempty"`
+	// A read with max_wait would refresh the server.
+	RefreshDue bool `protobuf:"varint,4,opt,name=refresh_due,json=refreshDue,proto3" json:"refresh_due,omitempty"`
+	// What GetLastEvent would have said when the servers were read. The list is
+	// no older than that event.
+	LastEvent     string `protobuf:"bytes,5,opt,name=last_event,json=lastEvent,proto3" json:"last_event,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -335,6 +340,20 @@ func (x *ReadListsResponse) GetTools() []*Tool {
 		return x.Tools
 	}
 	return nil
+}
+
+func (x *ReadListsResponse) GetRefreshDue() bool {
+	if x != nil {
+		return x.RefreshDue
+	}
+	return false
+}
+
+func (x *ReadListsResponse) GetLastEvent() string {
+	if x != nil {
+		return x.LastEvent
+	}
+	return ""
 }
 
 type InvokeToolRequest struct {
@@ -1592,11 +1611,15 @@ const file_toolcrib_catalog_v1_peer_service_proto_rawDesc = "" +
 	"\xaa\x01\a\"\x03\b\xd8\x042\x00R\amaxWait\x1a;\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12!\n" +
-	"\flist_version\x18\x02 \x01(\tR\vlistVersion\"\xa2\x01\n" +
+	"\flist_version\x18\x02 \x01(\tR\vlistVersion\"\xe2\x01\n" +
 	"\x11ReadListsResponse\x129\n" +
 	"\x06server\x18\x01 \x01(\v2!.toolcrib.catalog.v1.ServerStatusR\x06server\x12!\n" +
 	"\flist_version\x18\x02 \x01(\tR\vlistVersion\x12/\n" +
-	"\x05tools\x18\x03 \x03(\v2\x19.toolcrib.catalog.v1.ToolR\x05tools\"\xf0\x01\n" +
+	"\x05tools\x18\x03 \x03(\v2\x19.toolcrib.catalog.v1.ToolR\x05tools\x12\x1f\n" +
+	"\vrefresh_due\x18\x04 \x01(\bR\n" +
+	"refreshDue\x12\x1d\n" +
+	"\n" +
+	"last_event\x18\x05 \x01(\tR\tlastEvent\"\xf0\x01\n" +
 	"\x11InvokeToolRequest\x12\x1d\n" +
 	"\n" +
 	"server_uid\x18\x01 \x01(\tR\tserverUid\x12\x12\n" +

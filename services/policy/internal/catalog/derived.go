@@ -1,0 +1,99 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/google/uuid"
+
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+)
+
+// derived holds what has been worked out from one version of a list. It lives as
+// long as that version is cached, and counts toward the cache's bound.
+type derived struct {
+	cache *cache
+	uid   uuid.UUID
+	// bytes is the memory of the tools and of all that is kept here.
+	bytes atomic.Int64
+	// forms holds a *formed[T] for each *Form[T] that has been asked for.
+	forms sync.Map
+}
+
+func newDerived(c *cache, uid uuid.UUID, tools []*catalogv1.Tool) *derived {
+	d := &derived{cache: c, uid: uid}
+	d.bytes.Store(int64(sizeOf(tools)))
+	return d
+}
+
+func (d *derived) grow(bytes int) {
+	if bytes != 0 {
+		d.bytes.Add(int64(bytes))
+		d.cache.recount(d.uid)
+	}
+}
+
+// Form is something that follows from a tool's definition alone, such as its JSON in
+// one revision of MCP. Lists tell forms apart by address, so make each one once.
+type Form[T any] struct {
+	// Make returns a tool's form, and how many bytes that points to.
+	Make func(*catalogv1.Tool) (T, int)
+}
+
+// formed holds one form of a list's tools, by their places in the list.
+type formed[T any] struct {
+	mu     sync.Mutex
+	values []T
+	made   []bool
+}
+
+// Append adds the form of each of some tools to values, and makes only those that
+// the list does not hold yet. The tools must be of that list, and in name order. The
+// forms are shared, so nothing in them may be changed.
+func (f *Form[T]) Append(values []T, list *List, tools []*catalogv1.Tool) []T {
+	if len(tools) == 0 {
+		return values
+	}
+	stored, ok := list.derived.forms.Load(f)
+	if !ok {
+		stored, _ = list.derived.forms.LoadOrStore(f, &formed[T]{})
+	}
+	kept := stored.(*formed[T]) //nolint:forcetypeassert // The key's type fixes the value's.
+	kept.mu.Lock()
+	defer kept.mu.Unlock()
+
+	added := 0
+	if kept.made == nil {
+		kept.values = make([]T, len(list.Tools))
+		kept.made = make([]bool, len(list.Tools))
+		added = overhead + len(list.Tools)*int(unsafe.Sizeof(kept.values[0])+1)
+	}
+	next := 0
+	for _, tool := range tools {
+		place := list.placeFrom(next, tool)
+		if !kept.made[place] {
+			value, bytes := f.Make(list.Tools[place])
+			kept.values[place] = value
+			kept.made[place] = true
+			added += bytes
+		}
+		values = append(values, kept.values[place])
+		next = place + 1
+	}
+	list.derived.grow(added)
+	return values
+}
+
+// placeFrom returns the place of one of the list's tools, which is likely to be next.
+func (l *List) placeFrom(next int, tool *catalogv1.Tool) int {
+	if l.Tools[next] == tool {
+		return next
+	}
+	skipped, _ := slices.BinarySearchFunc(l.Tools[next:], tool.GetName(), compareName)
+	return next + skipped
+}
+
+func compareName(tool *catalogv1.Tool, name string) int { return strings.Compare(tool.GetName(), name) }

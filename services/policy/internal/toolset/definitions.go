@@ -1,0 +1,45 @@
+package toolset
+
+import (
+	"context"
+	"slices"
+
+	"github.com/toolcrib/toolcrib/internal/jsonv"
+	"github.com/toolcrib/toolcrib/internal/mcp"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+)
+
+// definitionForms holds the form of a tool in each revision of MCP.
+var definitionForms = newDefinitionForms()
+
+func newDefinitionForms() map[mcp.Revision]*catalog.Form[jsonv.Value] {
+	forms := map[mcp.Revision]*catalog.Form[jsonv.Value]{}
+	for _, revision := range mcp.Revisions {
+		forms[revision] = &catalog.Form[jsonv.Value]{Make: func(tool *catalogv1.Tool) (jsonv.Value, int) {
+			// The copy has none of the spare room that editing leaves.
+			definition := slices.Clone(revision.Definition(mcp.Tool{
+				Name:        tool.GetAlias(),
+				InputSchema: jsonv.Value(tool.GetInputSchemaJson()),
+				Definition:  jsonv.Value(tool.GetDefinitionJson()),
+			}))
+			return definition, cap(definition)
+		}}
+	}
+	return forms
+}
+
+// Definitions is List for the bot whose token ctx carries, with each tool as JSON in
+// a revision of MCP, which must be a known one. The JSON is shared, so it must not be changed.
+func (s *Shelf) Definitions(ctx context.Context, revision mcp.Revision, pageToken string) (definitions []jsonv.Value, nextPageToken string, err error) {
+	resp, shown, err := s.list(ctx, &policyv1.ListToolsRequest{PageToken: pageToken})
+	if err != nil {
+		return nil, "", err
+	}
+	definitions = make([]jsonv.Value, 0, len(resp.GetTools()))
+	for _, offer := range shown {
+		definitions = definitionForms[revision].Append(definitions, offer.List, offer.Tools)
+	}
+	return definitions, resp.GetNextPageToken(), nil
+}
