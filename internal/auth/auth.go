@@ -41,6 +41,16 @@ type Principal struct {
 	TokenID string
 	// BotID and BotUID are set for the role Bot.
 	BotID, BotUID string
+	// Unconfirmed says that a bot's token was only remembered, and may have ended since.
+	Unconfirmed bool
+}
+
+// BotTokenID returns the id of a bot's own token, and "" for any other principal.
+func (p Principal) BotTokenID() string {
+	if p.Role != Bot {
+		return ""
+	}
+	return p.TokenID
 }
 
 type contextKey struct{}
@@ -62,9 +72,22 @@ type Guard struct {
 	// BotToken verifies a token that starts with BotTokenPrefix. Nil if the
 	// service takes none.
 	BotToken func(ctx context.Context, token string) (Principal, error)
+	// RecallBotToken takes BotToken's place for the methods in ConfirmingMethods. It
+	// may give an Unconfirmed principal, whose token those methods check themselves.
+	RecallBotToken    func(ctx context.Context, token string) (Principal, error)
+	ConfirmingMethods []string
 	// CheckPause returns an error while the service serves only admins. Nil if the
 	// service never pauses.
 	CheckPause func(ctx context.Context) error
+}
+
+// Recalling returns the guard for the first look at a method's caller, which spares a query
+// where the method will confirm the token anyway.
+func (g Guard) Recalling(method string) Guard {
+	if slices.Contains(g.ConfirmingMethods, method) {
+		g.BotToken = g.RecallBotToken
+	}
+	return g
 }
 
 // Admit returns the caller of a gRPC method, if they may call it. The caller is

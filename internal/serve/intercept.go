@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path"
 	"runtime/debug"
+	"slices"
 	"strings"
 
 	"buf.build/go/protovalidate"
@@ -40,7 +41,7 @@ type admission struct {
 }
 
 func (a admission) admit(ctx context.Context, method string) (context.Context, error) {
-	p, err := a.guard.Admit(ctx, method)
+	p, err := a.guard.Recalling(method).Admit(ctx, method)
 	entryOf(ctx).principal = p.Name
 	return auth.NewContext(ctx, p), err
 }
@@ -50,7 +51,24 @@ func (a admission) unary(ctx context.Context, req any, info *grpc.UnaryServerInf
 	if err != nil {
 		return nil, err
 	}
-	return next(ctx, req)
+	resp, err := next(ctx, req)
+	return resp, a.confirm(ctx, info.FullMethod, err)
+}
+
+// confirm gives a token that has ended its own refusal, in place of one that a request
+// can meet before its method checks the token.
+func (a admission) confirm(ctx context.Context, method string, err error) error {
+	if err == nil || !auth.From(ctx).Unconfirmed {
+		return err
+	}
+	early := []apierr.Reason{apierr.InvalidArgument, apierr.InvalidPageToken, apierr.RoleDenied, apierr.Overloaded}
+	if !slices.Contains(early, apierr.ReasonOf(err)) {
+		return err
+	}
+	if _, refusal := a.guard.Admit(ctx, method); apierr.ReasonOf(refusal) == apierr.Unauthenticated {
+		return refusal
+	}
+	return err
 }
 
 // stream also ends a stream whose caller would no longer be admitted, and at
@@ -78,5 +96,5 @@ func (a admission) stream(srv any, stream grpc.ServerStream, info *grpc.StreamSe
 		slog.DebugContext(ctx, "stream ended by the server", "error", err)
 		return cause
 	}
-	return err
+	return a.confirm(ctx, info.FullMethod, err)
 }

@@ -50,10 +50,8 @@ type Service struct {
 	Register func(grpc.ServiceRegistrar)
 	// Ping decides readiness.
 	Ping func(context.Context) error
-	// BotToken verifies bots' own tokens. It may be nil.
-	BotToken func(context.Context, string) (auth.Principal, error)
-	// CheckPause returns an error while only admins are served. It may be nil.
-	CheckPause func(context.Context) error
+	// Guard has the service's own part in admitting callers. The server adds the principals.
+	Guard auth.Guard
 	// MaxRequestBytes is where gRPC refuses a message unread.
 	MaxRequestBytes int
 }
@@ -103,7 +101,8 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 		s.principals.Get()
 		return nil
 	})
-	interceptors, err := intercept(stopping, auth.Guard{Principals: s.principals.Get, BotToken: service.BotToken, CheckPause: service.CheckPause})
+	service.Guard.Principals = s.principals.Get
+	interceptors, err := intercept(stopping, service.Guard)
 	if err != nil {
 		return err
 	}

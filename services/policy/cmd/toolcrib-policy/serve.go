@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/pg"
 	"github.com/toolcrib/toolcrib/internal/serve"
 	"github.com/toolcrib/toolcrib/services/policy/internal/api"
@@ -33,6 +34,7 @@ type serveCommand struct {
 	AuditRetention time.Duration     `default:"0s" zero:"" group:"Storage" help:"How long audit records are kept, such as 2160h for 90 days. 0s keeps them for ever."`
 	Catalog        catalog.Options   `embed:"" group:"Catalog"`
 	Defaults       store.Defaults    `embed:"" group:"Decisions"`
+	Decisions      decide.Options    `embed:"" group:"Decisions"`
 	Calls          call.Options      `embed:"" group:"Decisions"`
 	MCP            mcpserver.Options `embed:"" group:"MCP endpoint"`
 	Room           slots.Options     `embed:"" group:"Serving"`
@@ -75,7 +77,6 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	site.Handler = (&mcpserver.Endpoint{
 		Options:         c.MCP,
 		Tokens:          parts.Tokens,
-		Decider:         parts.Decider,
 		Shelf:           parts.Shelf,
 		Caller:          parts.Caller,
 		Hub:             parts.Hub,
@@ -95,25 +96,31 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	background.Go(func() { parts.Trail.Retain(ctx, c.AuditRetention) })
 
 	return server.Serve(ctx, serve.Service{
-		Register:        parts.Register,
-		Ping:            db.Ping,
-		BotToken:        parts.Tokens.Verify,
-		CheckPause:      parts.Pause.Check,
+		Register: parts.Register,
+		Ping:     db.Ping,
+		Guard: auth.Guard{
+			BotToken:          parts.Tokens.Verify,
+			RecallBotToken:    parts.Tokens.Recall,
+			ConfirmingMethods: api.ConfirmingMethods,
+			CheckPause:        parts.Pause.Check,
+		},
 		MaxRequestBytes: maxRequestBytes,
 	})
 }
 
 func (c *serveCommand) assemble(db *store.Store, client *catalog.Client) api.Parts {
-	trail, decider := audit.NewTrail(db), decide.New(db, client, c.Defaults)
+	trail := audit.NewTrail(db)
+	tokens := holder.NewTokens(db)
+	decider := decide.New(c.Decisions, db, client, tokens, c.Defaults)
 	grants := &grant.Grants{Store: db, Catalog: client, Trail: trail, Defaults: c.Defaults}
 	remover := &removal.Remover{Store: db, Catalog: client, Defaults: c.Defaults}
 	room := slots.New(c.Room)
 	return api.Parts{
 		Grants: grants, Remover: remover,
 		Applier: &apply.Applier{Options: c.Configs, Store: db, Catalog: client, Grants: grants, Remover: remover, Defaults: c.Defaults},
-		Store:   db, Trail: trail, Decider: decider, Tokens: holder.NewTokens(db), Hub: watch.NewHub(db, decider),
+		Store:   db, Trail: trail, Decider: decider, Tokens: tokens, Hub: watch.NewHub(db, decider),
 		Desk:   &review.Desk{Store: db, Catalog: client, Defaults: c.Defaults},
-		Caller: &call.Caller{Options: c.Calls, Store: db, Catalog: client, Decider: decider, Trail: trail, Slots: room},
+		Caller: &call.Caller{Options: c.Calls, Store: db, Catalog: client, Decider: decider, Tokens: tokens, Trail: trail, Slots: room},
 		Shelf:  &toolset.Shelf{Decider: decider, Slots: room},
 	}
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/auth"
-	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
@@ -16,6 +15,14 @@ import (
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 	"github.com/toolcrib/toolcrib/services/policy/internal/watch"
 )
+
+// ConfirmingMethods check a bot's token in the same trip to the database as their verdict.
+var ConfirmingMethods = []string{
+	policyv1.RuntimeService_CallTool_FullMethodName,
+	policyv1.RuntimeService_StreamCall_FullMethodName,
+	policyv1.RuntimeService_Check_FullMethodName,
+	policyv1.RuntimeService_ListTools_FullMethodName,
+}
 
 func (s *runtimeService) ListTools(ctx context.Context, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, error) {
 	return s.Shelf.List(ctx, req)
@@ -72,10 +79,10 @@ func (s *runtimeService) Check(ctx context.Context, req *policyv1.CheckRequest) 
 			return nil, err
 		}
 	}
-	decision, err := s.Decider.Decide(ctx, decide.Question{
+	verdict, err := s.Decider.Decide(ctx, decide.Question{
 		Subject: subject, Kind: grant.Kind(req.GetKind()), Ref: req.GetRef(), Arguments: req.GetArgumentsJson(),
 	})
-	switch refusal := decision.Refusal; {
+	switch refusal := verdict.Refusal; {
 	case err != nil:
 		return nil, err
 	case refusal == nil:
@@ -86,33 +93,6 @@ func (s *runtimeService) Check(ctx context.Context, req *policyv1.CheckRequest) 
 	default:
 		return &policyv1.CheckResponse{Reason: string(refusal.Reason), Message: refusal.Message}, nil
 	}
-}
-
-func (s *runtimeService) CallTool(ctx context.Context, req *policyv1.CallToolRequest) (*policyv1.CallToolResponse, error) {
-	return s.Caller.Call(ctx, req, nil)
-}
-
-func (s *runtimeService) StreamCall(req *policyv1.StreamCallRequest, stream policyv1.RuntimeService_StreamCallServer) error {
-	resp, err := s.Caller.Call(stream.Context(), &policyv1.CallToolRequest{
-		BotId:          req.GetBotId(),
-		UserId:         req.GetUserId(),
-		Tool:           req.GetTool(),
-		Arguments:      req.GetArguments(),
-		ArgumentsJson:  req.GetArgumentsJson(),
-		MetaJson:       req.GetMetaJson(),
-		RequestId:      req.GetRequestId(),
-		ExpectedDigest: req.GetExpectedDigest(),
-		MaxResultBytes: req.GetMaxResultBytes(),
-	}, func(notice *catalogv1.StreamToolResponse) {
-		if progress := notice.GetProgress(); progress != nil {
-			// A broken stream cancels the call.
-			_ = stream.Send(&policyv1.StreamCallResponse{Event: &policyv1.StreamCallResponse_Progress{Progress: progress}})
-		}
-	})
-	if err != nil {
-		return err
-	}
-	return stream.Send(&policyv1.StreamCallResponse{Event: &policyv1.StreamCallResponse_Result{Result: resp}})
 }
 
 func (s *runtimeService) StartAuthorization(ctx context.Context, req *policyv1.StartAuthorizationRequest) (*policyv1.StartAuthorizationResponse, error) {

@@ -39,7 +39,6 @@ func (p *pass) applyRestrictions(ctx context.Context) error {
 		if row == nil || row.Removed || p.unusable[key{kindServer, s.GetId()}] != "" {
 			continue
 		}
-		before := len(p.changes)
 		if err := p.applyTrust(ctx, s, row); err != nil {
 			return err
 		}
@@ -48,11 +47,6 @@ func (p *pass) applyRestrictions(ctx context.Context) error {
 		}
 		if err := p.applyEffects(ctx, s, row, effects[row.UID]); err != nil {
 			return err
-		}
-		if slices.ContainsFunc(p.changes[before:], acts) {
-			if err := p.q.TouchServer(ctx, row.UID); err != nil {
-				return err
-			}
 		}
 	}
 	return nil

@@ -84,6 +84,8 @@ type row struct {
 	store.Audit
 	// requestKey, if set, must be unclaimed for the record to be written.
 	requestKey []byte
+	// grounds must hold for it to be written.
+	grounds store.Grounds
 }
 
 var detailsFormat = protojson.MarshalOptions{UseProtoNames: true}
@@ -104,8 +106,8 @@ func newRow(ctx context.Context, e *Event) (row, error) {
 	return r, err
 }
 
-// insert reports, for each row, whether it was written.
-func insert(ctx context.Context, q *store.Queries, rows []row) ([]bool, error) {
+// insert writes the rows in one statement, and says what became of each.
+func insert(ctx context.Context, q *store.Queries, rows []row) ([]Admission, error) {
 	n := len(rows)
 	p := store.AppendAuditParams{
 		Times: make([]time.Time, n), Types: make([]string, n), Principals: make([]string, n), TokenIds: make([]string, n),
@@ -116,10 +118,27 @@ func insert(ctx context.Context, q *store.Queries, rows []row) ([]bool, error) {
 		p.Times[i], p.Types[i], p.Principals[i], p.TokenIds[i], p.UserIds[i] = r.Time, r.Type, r.Principal, r.TokenID, r.UserID
 		p.BotIds[i], p.ServerIds[i], p.CallIds[i], p.Details[i], p.RequestKeys[i] = r.BotID, r.ServerID, r.CallID, string(r.Details), r.requestKey
 	}
-	claimed, err := q.AppendAudit(ctx, p)
-	written := make([]bool, n)
+	var grounds store.FailedGroundsParams
+	for _, r := range rows {
+		grounds.Add(r.grounds)
+	}
+	p.Untils = grounds.Untils
+	p.BotTokenIds = grounds.TokenIds
+	p.Places = grounds.Places
+	p.Uids = grounds.Uids
+	p.Generations = grounds.Generations
+
+	result, err := q.AppendAudit(ctx, p)
+	written := make([]Admission, n)
 	for i, r := range rows {
-		written[i] = r.requestKey == nil || slices.Contains(claimed, r.CallID)
+		switch {
+		case slices.Contains(result.Failed, int32(i+1)):
+			written[i] = GroundsFailed
+		case r.requestKey != nil && !slices.Contains(result.Claimed, r.CallID):
+			written[i] = Duplicate
+		default:
+			written[i] = Admitted
+		}
 	}
 	return written, err
 }

@@ -19,7 +19,7 @@ const (
 // Trail writes the records that belong to no transaction, and reads the trail.
 type Trail struct {
 	store   *store.Store
-	commits *batch.Group[row, bool]
+	commits *batch.Group[row, Admission]
 
 	// flushing makes Flush wait for a write that is already under way.
 	flushing sync.Mutex
@@ -29,27 +29,40 @@ type Trail struct {
 
 // NewTrail returns a Trail. Flush it before closing the store.
 func NewTrail(db *store.Store) *Trail {
-	return &Trail{store: db, commits: batch.New(func(ctx context.Context, rows []row) ([]bool, error) {
+	return &Trail{store: db, commits: batch.New(func(ctx context.Context, rows []row) ([]Admission, error) {
 		return insert(ctx, db.Queries, rows)
 	})}
 }
 
-// Commit writes a record durably, sharing the commit with concurrent ones. With
-// a requestKey it also claims that key for the record's call; if another call
-// holds it, nothing is written. It sees the write through even if ctx ends.
-func (t *Trail) Commit(ctx context.Context, event *Event, requestKey []byte) (written bool, err error) {
+// Admission is what became of a call's record.
+type Admission int
+
+// Only with Admitted was anything written.
+const (
+	// GroundsFailed says that a generation has moved, a grant has expired or the token has ended.
+	GroundsFailed Admission = iota
+	// Duplicate says that another call holds the request key.
+	Duplicate
+	Admitted
+)
+
+// Admit lets a call in. In one commit, shared with concurrent calls, it checks the
+// grounds of the call's verdict, claims requestKey unless that is nil, and writes the
+// record. It sees the write through even if ctx ends.
+func (t *Trail) Admit(ctx context.Context, event *Event, requestKey []byte, grounds store.Grounds) (Admission, error) {
 	r, err := newRow(ctx, event)
 	if err != nil {
-		return false, err
+		return GroundsFailed, err
 	}
 	r.requestKey = requestKey
+	r.grounds = grounds
 	return t.commits.Do(context.WithoutCancel(ctx), r)
 }
 
 // Refusal records that something was refused. The refusal stands whether or not
 // that works.
 func (t *Trail) Refusal(ctx context.Context, event *Event) {
-	if _, err := t.Commit(ctx, event, nil); err != nil {
+	if _, err := t.Admit(ctx, event, nil, store.Grounds{}); err != nil {
 		slog.ErrorContext(ctx, "cannot audit a refusal", "error", err)
 	}
 }

@@ -1,30 +1,30 @@
-// Package call carries out a bot's call: resolve, decide, audit, act.
+// Package call carries out a bot's call, in four steps:
 //
-// The audit record is committed before the catalog is asked to call the tool.
-// The call is tried again only after the catalog has said that it sent nothing.
+//   - decide, from memory if it can;
+//   - admit, in the one commit that proves the verdict current and puts the call on the trail;
+//   - invoke, at the catalog;
+//   - settle, by recording the outcome in a later commit.
+//
+// A call is tried again only if it was not admitted, or the catalog has said that it sent nothing.
 package call
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"maps"
+	"errors"
 	"strings"
 
 	"github.com/google/uuid"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
-	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/serve"
 	"github.com/toolcrib/toolcrib/internal/size"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
-	"github.com/toolcrib/toolcrib/internal/toolref"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
-	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
 	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
@@ -53,200 +53,183 @@ type Caller struct {
 	Store   *store.Store
 	Catalog *catalog.Client
 	Decider *decide.Decider
+	Tokens  *holder.Tokens
 	Trail   *audit.Trail
 	Slots   *slots.Pool
 }
 
-// Notify gets what a server says in the course of a call.
-type Notify func(*catalogv1.StreamToolResponse)
-
-// attempt is one decision, and the call that may follow from it.
+// attempt is one verdict, and the call that may follow from it.
 type attempt struct {
-	notify    Notify
-	id        string
-	req       *policyv1.CallToolRequest
-	subject   decide.Subject
-	arguments string
-	decision  decide.Decision
+	Request
+	id       string
+	question decide.Question
+	verdict  decide.Verdict
+	// moved says that an admission has found its grounds gone.
+	moved bool
 }
 
-// Call calls a tool on behalf of ctx's principal. notify may be nil.
-func (c *Caller) Call(ctx context.Context, req *policyv1.CallToolRequest, notify Notify) (*policyv1.CallToolResponse, error) {
-	a := attempt{notify: notify, id: newCallID(), req: req}
-	var err error
-	if a.subject, err = Subject(ctx, req.GetBotId(), req.GetUserId()); err != nil {
-		return nil, c.refuse(ctx, a, err)
+// Call calls a tool on behalf of ctx's principal.
+func (c *Caller) Call(ctx context.Context, req Request) (Result, error) {
+	a, err := newAttempt(ctx, req)
+	if err != nil {
+		return Result{}, c.refuseUndecided(ctx, a, err)
 	}
-	release, err := c.Slots.Take(a.subject.BotID, serverOf(req.GetTool()), slots.Call+proto.Size(req)/slots.BytesPerSlot)
+	release, err := c.Slots.Take(a.question.BotID, serverOf(req.Tool), slots.Call+req.size()/slots.BytesPerSlot)
 	if err != nil {
 		// Auditing these would add to the load.
 		refusals.WithLabelValues(string(apierr.Overloaded)).Inc()
-		return nil, err
+		return Result{}, err
 	}
 	defer release()
-	if a.arguments, err = c.arguments(req); err != nil {
-		return nil, c.refuse(ctx, a, err)
+	if err := c.check(req); err != nil {
+		return Result{}, c.refuseUndecided(ctx, a, err)
 	}
-	if err := c.checkMeta(req.GetMetaJson()); err != nil {
-		return nil, c.refuse(ctx, a, err)
-	}
+	a.question.Arguments = req.Arguments
+
 	for try := 1; ; try++ {
-		a.decision, err = c.Decider.Decide(ctx, decide.Question{
-			Subject: a.subject, Kind: store.KindMCP, Ref: req.GetTool(),
-			Arguments: a.arguments, ExpectedDigest: req.GetExpectedDigest(), Cached: try == 1,
-		})
-		if err == nil && a.decision.Refusal != nil {
-			err = a.decision.Refusal
+		if err := c.letIn(ctx, a); err != nil {
+			return Result{}, err
 		}
-		if err != nil {
-			// Any other refusal would say of a repeated call that it did not run.
-			if earlier := c.earlierCall(ctx, a); earlier != "" {
-				err = duplicate(earlier)
-			}
-			return nil, c.refuse(ctx, a, err)
-		}
-		resp, err := c.act(ctx, a)
+		result, err := c.invoke(ctx, a)
+		c.settle(ctx, a, result, err)
 		reason := apierr.ReasonOf(err)
-		if outdated := reason == apierr.DigestMismatch || reason == apierr.ServerNotFound; !outdated || try == maxDecisions {
-			return resp, err
+		listOutdated := reason == apierr.DigestMismatch || reason == apierr.ServerNotFound
+		if !listOutdated || try == maxDecisions {
+			return result, err
 		}
 		a.id = newCallID()
+		a.question.CachedList = false
 	}
+}
+
+// Refuse puts on the trail a call that its door could not read, and returns the refusal.
+func (c *Caller) Refuse(ctx context.Context, req Request, cause error) error {
+	a, err := newAttempt(ctx, req)
+	if err != nil {
+		cause = err
+	}
+	return c.refuseUndecided(ctx, a, cause)
+}
+
+// newAttempt returns an attempt even with its error, for the trail.
+func newAttempt(ctx context.Context, req Request) (*attempt, error) {
+	subject, err := Subject(ctx, req.BotID, req.UserID)
+	return &attempt{
+		Request: req,
+		id:      newCallID(),
+		question: decide.Question{
+			Subject:        subject,
+			Kind:           store.KindMCP,
+			Ref:            req.Tool,
+			ExpectedDigest: req.ExpectedDigest,
+			CachedList:     true,
+		},
+	}, err
 }
 
 // Either form of a tool's name starts with its server's id.
 func serverOf(tool string) string {
-	server, _, _ := strings.Cut(strings.Replace(tool, "_", "/", 1), "/")
-	return server
+	if end := strings.IndexAny(tool, "/_"); end >= 0 {
+		return tool[:end]
+	}
+	return tool
 }
 
 // Ids that rise with time keep the index on them compact.
 func newCallID() string { return uuid.Must(uuid.NewV7()).String() }
 
-func (c *Caller) act(ctx context.Context, a attempt) (*policyv1.CallToolResponse, error) {
-	telemetry.Note(ctx, "call_id", a.id)
-	telemetry.Note(ctx, "bot_id", a.subject.BotID)
-	written, err := c.Trail.Commit(ctx, c.withArguments(a, a.event(audit.CallStarted)), a.requestKey())
+var errMoved = errors.New("the verdict's grounds have moved")
+
+// letIn decides and admits a call, and decides it again if the verdict was outdated.
+func (c *Caller) letIn(ctx context.Context, a *attempt) error {
+	for {
+		if err := c.decide(ctx, a); err != nil {
+			return c.refuseDecided(ctx, a, err)
+		}
+		if err := c.admit(ctx, a); !errors.Is(err, errMoved) {
+			return err
+		}
+		c.Decider.Forget(a.question)
+		a.moved = true
+	}
+}
+
+// decide gives the attempt a verdict, and returns an error unless that allows it.
+func (c *Caller) decide(ctx context.Context, a *attempt) error {
+	if a.question.CachedList && !a.moved {
+		verdict, allowed := c.Decider.Presume(a.question)
+		if allowed && a.vet(verdict.Tool) == nil {
+			a.verdict = verdict
+			return nil
+		}
+	}
+	var err error
+	a.verdict, err = c.Decider.Decide(ctx, a.question)
 	if err != nil {
+		return err
+	}
+	if a.verdict.Refusal != nil {
+		return a.verdict.Refusal
+	}
+	err = a.vet(a.verdict.Tool)
+	if err != nil && a.question.CachedList {
+		// The request may be right, and the cached definition old.
+		a.question.CachedList = false
+		return c.decide(ctx, a)
+	}
+	return err
+}
+
+// admit is the one place where a call is let in.
+func (c *Caller) admit(ctx context.Context, a *attempt) error {
+	grounds := a.verdict.Grounds
+	if a.moved {
+		// This verdict was read or confirmed after the call began, which is all that is
+		// promised. Asking for more would starve a bot whose grants change all the time.
+		grounds = store.Grounds{}
+	}
+	grounds.TokenID = auth.From(ctx).BotTokenID()
+
+	admission, err := c.Trail.Admit(ctx, c.withArguments(a, a.event(audit.CallStarted)), a.requestKey(), grounds)
+	switch {
+	case err != nil:
 		// The commit may have gone through all the same.
 		c.releaseRequest(ctx, a)
 		reason := serve.Public(context.WithoutCancel(ctx), err).Reason
-		return nil, reason.Errorf("the call could not be put on the audit trail, so the tool was not called").Because(err)
+		return reason.Errorf("the call could not be put on the audit trail, so the tool was not called").Because(err)
+	case admission == audit.Admitted:
+		return nil
+	case admission == audit.Duplicate:
+		return c.refuse(ctx, a, duplicate(c.earlierCall(ctx, a)))
+	case a.moved:
+		return apierr.Unauthenticated.Errorf("the bot token %s has been revoked or has expired", grounds.TokenID)
+	default:
+		return errMoved
 	}
-	if !written {
-		return nil, c.refuse(ctx, a, duplicate(c.earlierCall(ctx, a)))
-	}
+}
 
+// invoke has the catalog call the tool. Its error is always an *apierr.Error. With
+// RESULT_TOO_LARGE there may be a result too, for the trail.
+func (c *Caller) invoke(ctx context.Context, a *attempt) (Result, error) {
+	telemetry.Note(ctx, "call_id", a.id)
+	telemetry.Note(ctx, "bot_id", a.question.BotID)
 	answer, err := c.Catalog.Invoke(ctx, &catalogv1.InvokeToolRequest{
-		ServerUid:     a.decision.Server.GetUid(),
-		Name:          a.decision.Tool.GetName(),
-		Digest:        a.decision.Tool.GetDigest(),
-		ArgumentsJson: a.arguments,
-		MetaJson:      a.req.GetMetaJson(),
-		BotUid:        a.decision.BotUID.String(),
-		UserId:        a.subject.User,
-		Reviewed:      a.decision.Reviewed,
-	}, a.notify)
-	finished := a.event(audit.CallFinished)
-	defer func() {
-		calls.WithLabelValues(finished.GetOutcome()).Inc()
-		c.Trail.Later(ctx, finished)
-	}()
-	var resp *policyv1.CallToolResponse
+		ServerUid:     a.verdict.Server.GetUid(),
+		Name:          a.verdict.Tool.GetName(),
+		Digest:        a.verdict.Tool.GetDigest(),
+		ArgumentsJson: a.Arguments,
+		MetaJson:      a.Meta,
+		BotUid:        a.verdict.BotUID.String(),
+		UserId:        a.question.User,
+		Reviewed:      a.verdict.Reviewed,
+	}, a.Notify)
+	var result Result
 	if err == nil {
-		finished.ResultDigest = digest(answer.GetResultJson())
-		finished.ResultSize = int32(len(answer.GetResultJson()))
-		finished.SecretsMasked = answer.GetSecretsMasked()
-		resp, err = respond(a.id, answer, int(a.req.GetMaxResultBytes()))
+		result = newResult(a.id, answer)
+		err = result.fit(a.Room)
 	}
 	if failure := apierr.As(err); failure != nil {
-		finished.Reason = string(failure.Reason)
-		finished.Message = failure.Message
-		finished.Outcome = outcomeOf(failure.Reason)
-		if finished.GetOutcome() == audit.OutcomeNotRun {
-			c.releaseRequest(ctx, a)
-		}
-		return nil, failure.With("call_id", a.id)
+		return result, failure.With("call_id", a.id)
 	}
-	finished.Outcome = audit.OutcomeOK
-	if resp.GetIsError() {
-		finished.Outcome = audit.OutcomeToolError
-	}
-	return resp, nil
+	return result, nil
 }
-
-// outcomeOf takes a reason that it does not know to mean that the tool may have run.
-func outcomeOf(reason apierr.Reason) string {
-	switch reason {
-	case apierr.ResultTooLarge:
-		return audit.OutcomeTooLarge
-	case apierr.MCPToolUnknown:
-		// The server got the call and answered it, so its request id stays spent.
-		return audit.OutcomeToolError
-	case apierr.DigestMismatch, apierr.ToolPendingReview, apierr.ServerNotFound, apierr.ServerDisabled, apierr.NeedsAuthorization,
-		apierr.SealingKeyMissing, apierr.SessionLost, apierr.Overloaded, apierr.LockTimeout, apierr.UpstreamUnavailable, apierr.CatalogUnavailable:
-		return audit.OutcomeNotRun
-	default:
-		return audit.OutcomeUnknown
-	}
-}
-
-// refuse audits a refusal and returns it. Other errors are the database's or
-// the caller's own cancellation, and pass through.
-func (c *Caller) refuse(ctx context.Context, a attempt, err error) error {
-	refusal := apierr.As(err)
-	if refusal == nil {
-		return err
-	}
-	refusals.WithLabelValues(string(refusal.Reason)).Inc()
-	e := c.withArguments(a, a.event(audit.CallRefused))
-	e.Reason, e.Message = string(refusal.Reason), refusal.Message
-	c.Trail.Refusal(ctx, e)
-	// A copy, since calls that shared a question to the catalog share its error.
-	own := *refusal
-	own.Metadata = maps.Clone(own.Metadata)
-	return own.With("call_id", a.id)
-}
-
-func (a attempt) event(eventType string) *audit.Event {
-	ref := a.decision.Ref.String()
-	if a.decision.Ref.Name == toolref.Wildcard || a.decision.Ref.Name == "" {
-		ref = a.req.GetTool()
-	}
-	return &audit.Event{
-		Type: eventType, CallId: a.id, RequestId: clean.Text(a.req.GetRequestId()),
-		BotId: clean.Text(a.subject.BotID), UserId: clean.Text(a.subject.User),
-		ServerId: a.auditedServer(), ServerUid: a.decision.Server.GetUid(), Ref: clean.Text(ref), ToolDigest: a.decision.Tool.GetDigest(),
-	}
-}
-
-// auditedServer returns the server that a call is about, or "" if that is a guess.
-// A tool's bare name, such as list_repositories, can look like a hashed alias.
-func (a attempt) auditedServer() string {
-	if a.decision.Server != nil {
-		return a.decision.Server.GetId()
-	}
-	if name := a.decision.Ref.Name; name != "" && name != toolref.Wildcard {
-		return a.decision.Ref.Server
-	}
-	ref, ok := toolref.Parse(a.req.GetTool())
-	if !ok {
-		ref, ok = toolref.ParseAlias(a.req.GetTool())
-	}
-	if !ok || ref.Name == "" || !toolref.ValidServerID(ref.Server) {
-		return ""
-	}
-	return ref.Server
-}
-
-func (c *Caller) withArguments(a attempt, e *audit.Event) *audit.Event {
-	if a.arguments != "" {
-		e.ArgumentsDigest, e.ArgumentsSize = digest(a.arguments), int32(len(a.arguments))
-	}
-	if c.AuditArguments {
-		e.ArgumentsJson = clean.Cut(a.arguments, maxAuditedArguments)
-	}
-	return e
-}
-
-func digest(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }

@@ -11,16 +11,16 @@ import (
 
 const releaseTimeout = 5 * time.Second
 
-func (a attempt) requestKey() []byte {
-	if a.req.GetRequestId() == "" {
+func (a *attempt) requestKey() []byte {
+	if a.RequestID == "" {
 		return nil
 	}
-	key := sha256.Sum256(append(a.decision.BotUID[:], a.req.GetRequestId()...))
+	key := sha256.Sum256(append(a.verdict.BotUID[:], a.RequestID...))
 	return key[:]
 }
 
 // releaseRequest lets the request id of a call that did not run be used again.
-func (c *Caller) releaseRequest(ctx context.Context, a attempt) {
+func (c *Caller) releaseRequest(ctx context.Context, a *attempt) {
 	if key := a.requestKey(); key != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 		defer cancel()
@@ -31,7 +31,7 @@ func (c *Caller) releaseRequest(ctx context.Context, a attempt) {
 }
 
 // earlierCall returns the call that is known to hold a request id, or "".
-func (c *Caller) earlierCall(ctx context.Context, a attempt) (id string) {
+func (c *Caller) earlierCall(ctx context.Context, a *attempt) (id string) {
 	if key := a.requestKey(); key != nil {
 		id, _ = c.Store.RequestCall(ctx, key)
 	}

@@ -3,17 +3,44 @@ package call
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"math"
-
-	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/jsonv"
-	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 )
+
+// Request is a call, whichever door it came by.
+type Request struct {
+	// BotID may be empty under a bot's own token.
+	BotID, UserID string
+	// Tool is a ref or an alias.
+	Tool string
+	// Arguments is a JSON object. So is Meta, unless it is empty.
+	Arguments, Meta string
+	RequestID       string
+	ExpectedDigest  string
+	// Room, unless it is zero, is how many bytes the result and its text may take.
+	Room int
+	// Notify, if set, gets what the server says in the course of the call.
+	Notify Notify
+	// Vet, if set, holds the request to the definition of a tool that it may call. Its
+	// error ends the call before that is admitted.
+	Vet func(*catalogv1.Tool) error
+}
+
+// Notify gets what a server says in the course of a call.
+type Notify func(*catalogv1.StreamToolResponse)
+
+func (r Request) size() int { return len(r.Arguments) + len(r.Meta) }
+
+func (r Request) vet(tool *catalogv1.Tool) error {
+	if r.Vet == nil {
+		return nil
+	}
+	return r.Vet(tool)
+}
 
 // Subject works out which bot a request acts for. A bot's token gets the same
 // answer for any other id, so that it cannot learn which bots exist.
@@ -32,23 +59,11 @@ func Subject(ctx context.Context, botID, userID string) (decide.Subject, error) 
 	return subject, nil
 }
 
-// arguments returns a request's arguments as a checked JSON object.
-func (o Options) arguments(req *policyv1.CallToolRequest) (string, error) {
-	text := cmp.Or(req.GetArgumentsJson(), "{}")
-	if args := req.GetArguments(); args != nil {
-		if !exact(structpb.NewStructValue(args)) {
-			return "", apierr.InvalidArgument.Errorf("arguments: a number is 2^53 or more in magnitude, and may have been rounded; send arguments_json instead")
-		}
-		data, err := json.Marshal(args.AsMap())
-		if err != nil {
-			return "", apierr.InvalidArgument.Errorf("arguments: %v", err)
-		}
-		text = string(data)
+func (o Options) check(req Request) error {
+	if err := o.CheckArguments(req.Arguments); err != nil {
+		return err
 	}
-	if err := o.CheckArguments(text); err != nil {
-		return "", err
-	}
-	return text, nil
+	return o.checkMeta(req.Meta)
 }
 
 // CheckArguments refuses arguments that are past a limit, or that policy and a
@@ -84,18 +99,4 @@ func (o Options) checkMeta(text string) error {
 		return apierr.InvalidArgument.Errorf("meta_json: %v", err)
 	}
 	return nil
-}
-
-func exact(v *structpb.Value) bool {
-	for _, field := range v.GetStructValue().GetFields() {
-		if !exact(field) {
-			return false
-		}
-	}
-	for _, item := range v.GetListValue().GetValues() {
-		if !exact(item) {
-			return false
-		}
-	}
-	return math.Abs(v.GetNumberValue()) < 1<<53
 }

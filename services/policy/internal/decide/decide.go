@@ -1,175 +1,193 @@
 // Package decide answers one question: may this bot use this?
 //
-// Case.Blockers is the only place that decides. ListTools, Check, ListAccess and
-// CallTool differ only in how they gather a Case, so they cannot disagree.
-// Policy's part of a Case is always read from the database after the request
-// began, never from a cache.
+// A verdict is a pure function of the question, a Snapshot of the bot and the server's
+// list, and Case.Blockers is the only place that decides. So listing, checking and
+// calling cannot disagree.
+//
+// Snapshots are cached, and never trusted for that. Each verdict comes with its
+// grounds, which the database checks before anyone acts on it: in a shared read here,
+// or for a call in the commit that admits it.
 package decide
 
 import (
-	"cmp"
+	"context"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/google/uuid"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
-	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
-	"github.com/toolcrib/toolcrib/services/policy/internal/condition"
+	"github.com/toolcrib/toolcrib/internal/size"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	"github.com/toolcrib/toolcrib/internal/wire"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
-// Bot is the subject of a decision.
-type Bot struct {
-	UID      uuid.UUID
-	ID       string
-	Labels   map[string]string
-	Disabled bool
+// Options are the operator's settings for decisions.
+type Options struct {
+	SnapshotCacheBytes size.Bytes `default:"64MiB" help:"Most memory for snapshots of bots' grants, which spare a call one read of the database."`
 }
 
-// Terms are those of one grant that covers the ref.
-type Terms struct {
-	Expired bool
-	// ProfileCondition is that of the grant through which the bot has the
-	// profile, if this is a profile's grant.
-	Condition, ProfileCondition string
+// Decider gathers what verdicts rest on.
+type Decider struct {
+	store     *store.Store
+	catalog   *catalog.Client
+	defaults  store.Defaults
+	snapshots *snapshots
 }
 
-// Restrictions are what admins have decided about one tool of one server.
-type Restrictions struct {
-	Quarantined, Blocked, Review bool
-	ApprovedDigest               string
-	// Effect is unspecified where the server's own claim stands.
-	Effect catalogv1.Effect
-}
-
-// Case is everything that one decision rests on.
-type Case struct {
-	Bot    Bot
-	User   string
-	Now    time.Time
-	Grants []Terms
-	// Arguments is a JSON object, or empty if they are not known.
-	Arguments string
-
-	// The rest is set only for an mcp ref on a server that exists.
-	Server *catalogv1.ServerStatus
-	Restrictions
-	// Tool is nil if the server does not list it.
-	Tool *catalogv1.Tool
-}
-
-// setTool makes the case about a tool, which may be nil, with the effect that admins
-// gave it. Lists are shared, so that effect goes on a copy.
-func (c *Case) setTool(tool *catalogv1.Tool, r Restrictions) {
-	c.Restrictions = r
-	c.Tool = tool
-	if tool != nil && r.Effect != catalogv1.Effect_EFFECT_UNSPECIFIED {
-		c.Tool = proto.CloneOf(tool)
-		c.Tool.Effect = r.Effect
+// New returns a Decider.
+func New(opts Options, db *store.Store, client *catalog.Client, tokens *holder.Tokens, defaults store.Defaults) *Decider {
+	return &Decider{
+		store:     db,
+		catalog:   client,
+		defaults:  defaults,
+		snapshots: newSnapshots(db, tokens, int(opts.SnapshotCacheBytes)),
 	}
 }
 
-// Blockers returns every reason to refuse, the one to give first. The error is
-// for arguments that a condition cannot judge.
-func (c *Case) Blockers() ([]apierr.Reason, error) {
-	var blockers []apierr.Reason
-	add := func(applies bool, reason apierr.Reason) {
-		if applies {
-			blockers = append(blockers, reason)
+// Presume allows a call from memory alone, if it can. The verdict may be outdated, so
+// the caller must have its grounds checked, and the catalog must verify the digest.
+func (d *Decider) Presume(q Question) (Verdict, bool) {
+	wanted := scopeOf(q)
+	snapshot := d.snapshots.recall(wanted)
+	if snapshot == nil || !q.is(snapshot.Bot.UID) {
+		return Verdict{}, false
+	}
+	ref := wanted.ref
+	if wanted.server != "" {
+		ref = d.recallAlias(snapshot, wanted.server, q.Ref)
+	}
+	holdings := snapshot.covering(q.Kind, ref)
+	// Only the database knows the time.
+	if len(holdings) != 1 || reads(holdings[0].terms(ref.Name)).Clock {
+		return Verdict{}, false
+	}
+	v, _, allowed := d.allowByCachedList(snapshot, q, ref, &holdings[0])
+	return v, allowed
+}
+
+func (d *Decider) allowByCachedList(snapshot *Snapshot, q Question, ref toolref.Ref, h *Holding) (Verdict, *catalog.List, bool) {
+	list := d.catalog.Cached(h.Server.UID)
+	if list == nil {
+		return Verdict{}, nil, false
+	}
+	v, err := snapshot.verdict(q, ref, h, list)
+	return v, list, err == nil && v.Refusal == nil
+}
+
+// Forget drops the snapshot behind a verdict whose grounds have failed.
+func (d *Decider) Forget(q Question) {
+	snapshotDrops.WithLabelValues("admission").Inc()
+	d.snapshots.forget(scopeOf(q))
+}
+
+// Decide answers a question as things stood at some moment after it was asked. An
+// error means that there is no answer.
+func (d *Decider) Decide(ctx context.Context, q Question) (Verdict, error) {
+	wanted := scopeOf(q)
+	ref := wanted.ref
+	if wanted.server != "" {
+		ref = toolref.Ref{Server: wanted.server, Name: toolref.Wildcard}
+	}
+	snapshot, err := d.snapshots.current(ctx, q.Subject, wanted, func(s *Snapshot) []Holding { return s.on(q.Kind, ref.Server) })
+	if err != nil {
+		return Verdict{Ref: ref}, err
+	}
+	if wanted.server != "" {
+		if ref, err = d.findAlias(ctx, snapshot, wanted.server, q.Ref); err != nil {
+			return Verdict{Ref: ref}, err
 		}
 	}
-	unexpired := slices.ContainsFunc(c.Grants, func(g Terms) bool { return !g.Expired })
-	missing := c.Server != nil && c.Tool == nil
 
-	add(c.Bot.Disabled, apierr.BotDisabled)
-	add(len(c.Grants) == 0, apierr.NotGranted)
-	add(c.Quarantined, apierr.ServerQuarantined)
-	add(c.Blocked, apierr.ToolBlocked)
-	add(c.Review && c.Tool != nil && c.Tool.GetDigest() != c.ApprovedDigest, apierr.ToolPendingReview)
-	add(len(c.Grants) > 0 && !unexpired, apierr.GrantExpired)
-	add(c.Server.GetDisabled(), apierr.ServerDisabled)
-	add(missing, c.whyMissing())
-	if !unexpired || missing {
-		return blockers, nil
-	}
-	best, err := c.bestCondition()
-	if err != nil && len(blockers) == 0 {
-		return nil, err
-	}
-	add(best == condition.NotMet, apierr.ConditionFailed)
-	add(best == condition.NeedsArguments, apierr.ArgumentsNeeded)
-	return blockers, nil
-}
-
-// whyMissing does not claim that a server we have never listed lacks the tool.
-func (c *Case) whyMissing() apierr.Reason {
-	switch health := c.Server.GetHealth(); {
-	case health.GetLastSuccessTime() != nil:
-		return apierr.MCPToolUnknown
-	case health.GetState() == catalogv1.HealthState_HEALTH_STATE_NEEDS_AUTH:
-		return apierr.NeedsAuthorization
+	holdings := snapshot.covering(q.Kind, ref)
+	switch {
+	case len(holdings) == 0 || snapshot.Bot.Disabled:
+		return snapshot.verdict(q, ref, nil, nil)
+	case q.Kind != store.KindMCP:
+		return snapshot.verdict(q, ref, &holdings[0], nil)
 	default:
-		return apierr.UpstreamUnavailable
+		return d.decideTool(ctx, snapshot, q, ref, holdings)
 	}
 }
 
-// bestCondition returns the best result of any unexpired grant.
-func (c *Case) bestCondition() (best condition.Result, badArguments error) {
-	if slices.Contains(c.Grants, Terms{}) {
-		return condition.Met, nil
-	}
-	facts := condition.Facts{BotID: c.Bot.ID, BotLabels: c.Bot.Labels, User: c.User, Now: c.Now}
-	if c.Tool != nil {
-		facts.Server, facts.Tool = c.Tool.GetServerId(), c.Tool.GetName()
-		facts.Effect = strings.ToLower(strings.TrimPrefix(c.Tool.GetEffect().String(), "EFFECT_"))
-	}
-	var args *condition.Arguments
-	if c.Arguments != "" {
-		args = condition.NewArguments(c.Arguments, c.Tool.GetInputSchemaJson())
-	}
-	for _, g := range c.Grants {
-		if g.Expired {
-			continue
+// decideTool asks the catalog for no more than the verdict needs.
+func (d *Decider) decideTool(ctx context.Context, snapshot *Snapshot, q Question, ref toolref.Ref, holdings []Holding) (Verdict, error) {
+	if len(holdings) == 1 {
+		if v, list, allowed := d.allowByCachedList(snapshot, q, ref, &holdings[0]); allowed {
+			if q.CachedList {
+				return v, nil
+			}
+			if unchanged, err := d.catalog.Unchanged(ctx, list); unchanged || err != nil {
+				return v, err
+			}
 		}
-		own, err := condition.Eval(g.Condition, facts, args)
-		profile, profileErr := condition.Eval(g.ProfileCondition, facts, args)
-		if best = max(best, min(own, profile)); best == condition.Met {
-			return best, nil
-		}
-		badArguments = cmp.Or(badArguments, err, profileErr)
 	}
-	return best, badArguments
+
+	lists, err := d.catalog.Stored(ctx, uidsOf(holdings))
+	if err != nil {
+		if slices.ContainsFunc(holdings, func(h Holding) bool { return !h.restrictions(ref.Name).forbid() }) {
+			return Verdict{BotUID: snapshot.Bot.UID, Ref: ref}, err
+		}
+		// No list could overturn a quarantine or a block.
+		return snapshot.verdict(q, ref, &holdings[0], nil)
+	}
+	v, err := snapshot.verdictAmong(q, ref, holdings, lists)
+	if err != nil || !v.Server.GetStale() || !restsOnList(v.Refusal) {
+		return v, err
+	}
+	lists, err = d.catalog.Fresh(ctx, uidsOf(holdings), wire.DefaultMaxWait)
+	if err != nil {
+		return v, err
+	}
+	return snapshot.verdictAmong(q, ref, holdings, lists)
 }
 
-// refusal puts a blocker into words for the bot. what is the ref as it asked.
-func (c *Case) refusal(reason apierr.Reason, what string) *apierr.Error {
-	switch reason {
-	case apierr.BotDisabled:
-		return reason.Errorf("bot %q is suspended; an admin can lift that with UpdateBot", c.Bot.ID)
-	case apierr.NotGranted:
-		return reason.Errorf("bot %q holds no grant for %q; ListTools shows the tools that it may call, and an admin can grant more", c.Bot.ID, what)
-	case apierr.ServerQuarantined:
-		return reason.Errorf("the server of %q is in quarantine until an admin lifts it", what)
-	case apierr.ToolBlocked:
-		return reason.Errorf("%q is blocked until an admin unblocks it", what)
-	case apierr.ToolPendingReview:
-		return reason.Errorf("%q is withheld until an admin approves its current definition", what)
-	case apierr.GrantExpired:
-		return reason.Errorf("the grant of %q to bot %q has expired; an admin can renew it", what, c.Bot.ID)
-	case apierr.ServerDisabled:
-		return reason.Errorf("the server of %q is disabled until an admin enables it", what)
-	case apierr.MCPToolUnknown:
-		return reason.Errorf("server %q does not have the tool %q; list the tools again", c.Server.GetId(), what)
-	case apierr.ConditionFailed:
-		return reason.Errorf("bot %q may use %q only under a condition, which this request does not meet", c.Bot.ID, what)
-	case apierr.ArgumentsNeeded:
-		return reason.Errorf("whether bot %q may use %q depends on the arguments; give arguments_json", c.Bot.ID, what)
-	case apierr.NeedsAuthorization:
-		return reason.Errorf("%q is out of reach until an admin gives its server a credential of its own, with no user_id, to list its tools with", what)
-	default:
-		return reason.Errorf("%q is out of reach, since its server has never been listed: %s", what,
-			cmp.Or(forBots(c.Server).GetHealth().GetMessage(), "the first attempt is still under way"))
+// restsOnList reports whether a newer list could overturn the refusal.
+func restsOnList(refusal *apierr.Error) bool {
+	return refusal != nil && slices.Contains([]apierr.Reason{
+		apierr.MCPToolUnknown, apierr.UpstreamUnavailable, apierr.NeedsAuthorization, apierr.ToolPendingReview, apierr.DigestMismatch,
+	}, refusal.Reason)
+}
+
+// GrantedServer returns the uid of a server on which the bot holds an unexpired
+// grant. Without one it does not reveal whether the server exists.
+func (d *Decider) GrantedServer(ctx context.Context, subject Subject, id string) (uuid.UUID, error) {
+	onServer := func(s *Snapshot) []Holding { return s.on(store.KindMCP, id) }
+	snapshot, err := d.snapshots.current(ctx, subject, scope{botID: subject.BotID}, onServer)
+	if err != nil {
+		return uuid.Nil, err
 	}
+	if err := snapshot.refuseIfSuspended(); err != nil {
+		return uuid.Nil, err
+	}
+	holdings := liveAmong(onServer(snapshot))
+	lists, err := d.catalog.Stored(ctx, uidsOf(holdings))
+	if err != nil {
+		return uuid.Nil, err
+	}
+	for _, h := range holdings {
+		switch {
+		case lists[h.Server.UID] == nil:
+		case h.restrictions(toolref.Wildcard).Quarantined:
+			return h.Server.UID, apierr.ServerQuarantined.Errorf("server %q is in quarantine until an admin lifts it", id)
+		default:
+			return h.Server.UID, nil
+		}
+	}
+	return uuid.Nil, apierr.NotGranted.Errorf("bot %q holds no grant on a server %q; an admin can grant it a tool there", subject.BotID, id)
+}
+
+func (s *Snapshot) refuseIfSuspended() error {
+	if !s.Bot.Disabled {
+		return nil
+	}
+	c := s.Case(nil, nil, "")
+	return c.refusal(apierr.BotDisabled, "")
+}
+
+// liveAmong returns the holdings that have an unexpired grant.
+func liveAmong(holdings []Holding) []Holding {
+	return slices.DeleteFunc(slices.Clone(holdings), func(h Holding) bool { return !h.live() })
 }

@@ -121,21 +121,6 @@ func (h *holdings) readBlocks(ctx context.Context, q *store.Queries, uids []uuid
 
 func (h *holdings) serverUIDs() []uuid.UUID { return slices.Collect(maps.Keys(h.servers)) }
 
-// liveGrants returns a bot's unexpired grants, by server.
-func (h *holdings) liveGrants(bot store.Holder) map[uuid.UUID][]store.HeldGrant {
-	live := map[uuid.UUID][]store.HeldGrant{}
-	for _, g := range h.byBot[bot.UID] {
-		if !g.Expired {
-			live[g.ServerUID.UUID] = append(live[g.ServerUID.UUID], g)
-		}
-	}
-	return live
-}
-
-func (h *holdings) liveServers(bot store.Holder) []uuid.UUID {
-	return slices.Collect(maps.Keys(h.liveGrants(bot)))
-}
-
 // caseOf returns the case for something other than a tool, and its grants.
 func (h *holdings) caseOf(bot store.Holder, kind, ref string) (Case, []store.HeldGrant) {
 	grants := h.byRef[grantKey{bot: bot.UID, kind: kind, ref: ref}]

@@ -5,8 +5,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -16,7 +17,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/toolref"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
-	"github.com/toolcrib/toolcrib/services/policy/internal/condition"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
@@ -48,32 +49,15 @@ func (offers Offers) Etag() string {
 }
 
 // Offers returns a bot's tools. With a maxWait, stale servers are refreshed first.
-func (d *Decider) Offers(ctx context.Context, s Subject, maxWait *time.Duration) (Offers, error) {
-	each, err := d.OffersFor(ctx, []Subject{s}, maxWait)
+func (d *Decider) Offers(ctx context.Context, subject Subject, maxWait *time.Duration) (Offers, error) {
+	snapshot, err := d.snapshots.current(ctx, subject, scope{botID: subject.BotID}, (*Snapshot).servers)
 	if err != nil {
 		return nil, err
 	}
-	return each[0].Offers, each[0].Refusal
-}
-
-// Answer is one bot's offers, or why it has none: it is suspended or gone.
-type Answer struct {
-	Offers  Offers
-	Refusal error
-}
-
-// OffersFor is Offers for many, in one read of each service.
-func (d *Decider) OffersFor(ctx context.Context, subjects []Subject, maxWait *time.Duration) ([]Answer, error) {
-	bots, h, err := d.toolGrants(ctx, subjects)
-	if err != nil {
+	if err := snapshot.refuseIfSuspended(); err != nil {
 		return nil, err
 	}
-	var uids []uuid.UUID
-	for _, bot := range bots {
-		if !bot.Disabled {
-			uids = append(uids, h.liveServers(bot)...)
-		}
-	}
+	uids := uidsOf(liveAmong(snapshot.servers()))
 	var lists catalog.Lists
 	if maxWait != nil {
 		lists, err = d.catalog.Fresh(ctx, uids, *maxWait)
@@ -83,53 +67,80 @@ func (d *Decider) OffersFor(ctx context.Context, subjects []Subject, maxWait *ti
 	if err != nil {
 		return nil, err
 	}
-	answers, shared := make([]Answer, len(subjects)), map[string]Offer{}
-	for i, s := range subjects {
-		var bot store.Holder
-		if bot, answers[i].Refusal = h.active(bots, s); answers[i].Refusal == nil {
-			answers[i].Offers = h.offers(bot, s.User, lists, shared)
+	return snapshot.offers(subject.User, lists, map[string]Offer{}), nil
+}
+
+// Answer is one bot's offers, or why it has none: it is suspended or gone.
+type Answer struct {
+	Offers  Offers
+	Refusal error
+}
+
+// OffersFor is Offers for many bots that may have changed, in one read of each service.
+func (d *Decider) OffersFor(ctx context.Context, subjects []Subject) ([]Answer, error) {
+	scopes := make([]scope, len(subjects))
+	for i, subject := range subjects {
+		scopes[i] = scope{botID: subject.BotID}
+	}
+	all, err := d.snapshots.loadAll(ctx, scopes)
+	if err != nil {
+		return nil, err
+	}
+	answers := make([]Answer, len(subjects))
+	var uids []uuid.UUID
+	for i, snapshot := range all {
+		switch {
+		case snapshot == nil || !subjects[i].is(snapshot.Bot.UID):
+			answers[i].Refusal = holder.NotFound(store.KindBot, subjects[i].BotID)
+		case snapshot.Bot.Disabled:
+			answers[i].Refusal = snapshot.refuseIfSuspended()
+		default:
+			uids = append(uids, uidsOf(liveAmong(snapshot.servers()))...)
+		}
+	}
+	lists, err := d.catalog.Stored(ctx, uids)
+	if err != nil {
+		return nil, err
+	}
+	shared := map[string]Offer{}
+	for i, snapshot := range all {
+		if answers[i].Refusal == nil {
+			answers[i].Offers = snapshot.offers(subjects[i].User, lists, shared)
 		}
 	}
 	return answers, nil
 }
 
 // offers takes from shared, and adds to it, what does not depend on who asks.
-func (h *holdings) offers(bot store.Holder, user string, lists catalog.Lists, shared map[string]Offer) (offers Offers) {
-	for uid, grants := range h.liveGrants(bot) {
-		if lists[uid] == nil {
+func (s *Snapshot) offers(user string, lists catalog.Lists, shared map[string]Offer) (offers Offers) {
+	for _, h := range liveAmong(s.servers()) {
+		list := lists[h.Server.UID]
+		if list == nil {
 			continue
 		}
-		terms, conditions := []string{uid.String()}, []string{}
-		for _, g := range grants {
-			terms, conditions = append(terms, g.Ref, g.Condition, g.ProfileCondition), append(conditions, g.Condition, g.ProfileCondition)
-		}
-		key, reads := strings.Join(terms, "\x00"), condition.Reads(conditions...)
+		key := fmt.Sprintf("%v %q %#v", h.Server, h.plain, h.bound)
 		offer, known := shared[key]
 		if !known {
-			offer = h.offer(bot, user, uid, lists[uid], grants)
-			if offer.Timed = reads.Clock; !reads.Subject {
+			variables := reads(slices.Concat(slices.Collect(maps.Values(h.bound))...))
+			offer = s.offer(user, &h, list)
+			offer.Timed = variables.Clock
+			if !variables.Subject {
 				shared[key] = offer
 			}
 		}
 		offers = append(offers, offer)
 	}
-	slices.SortFunc(offers, func(a, b Offer) int { return strings.Compare(a.List.Server.GetId(), b.List.Server.GetId()) })
 	return offers
 }
 
-func (h *holdings) offer(bot store.Holder, user string, uid uuid.UUID, list *catalog.List, grants []store.HeldGrant) Offer {
-	tools := covered(list, grants)
-	offer, hash := Offer{List: list, Tools: make([]*catalogv1.Tool, 0, len(tools))}, sha256.New()
+func (s *Snapshot) offer(user string, h *Holding, list *catalog.List) Offer {
+	tools := covered(list, h.names(true))
+	offer := Offer{List: list, Tools: make([]*catalogv1.Tool, 0, len(tools))}
+	hash := sha256.New()
 	digests := bufio.NewWriter(hash)
-	// Most tools are held only through the wildcard, and have its grants.
-	wildcard, _ := h.toolCase(bot, uid, list, toolref.Wildcard)
 	for _, tool := range tools {
-		c := wildcard
-		if len(h.byRef[grantKey{bot.UID, uid, store.KindMCP, tool.GetRef()}]) > 0 {
-			c, _ = h.toolCase(bot, uid, list, tool.GetName())
-		}
+		c := s.Case(h, list, tool.GetName())
 		c.User = user
-		c.setTool(tool, h.restrictions(uid, tool.GetName()))
 		// Only arguments can make it fail, and there are none.
 		if blockers, _ := c.Blockers(); len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
 			offer.Tools = append(offer.Tools, c.Tool)
@@ -143,18 +154,17 @@ func (h *holdings) offer(bot store.Holder, user string, uid uuid.UUID, list *cat
 	return offer
 }
 
-// covered returns the tools that grants name. Both are in name order.
-func covered(list *catalog.List, grants []store.HeldGrant) (tools []*catalogv1.Tool) {
-	for _, g := range grants {
-		ref, _ := toolref.Parse(g.Ref)
-		if ref == ref.All() {
+// covered returns the tools that some names cover. Both are in name order.
+func covered(list *catalog.List, names []string) (tools []*catalogv1.Tool) {
+	for _, name := range names {
+		if name == toolref.Wildcard {
 			return list.Tools
 		}
-		if tool := list.Tool(ref.Name); tool != nil {
+		if tool := list.Tool(name); tool != nil {
 			tools = append(tools, tool)
 		}
 	}
-	return slices.Compact(tools)
+	return tools
 }
 
 // Status returns the server's status as a bot may see it.

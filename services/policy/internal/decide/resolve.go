@@ -4,63 +4,67 @@ import (
 	"context"
 	"strings"
 
-	"github.com/google/uuid"
-
 	"github.com/toolcrib/toolcrib/internal/toolref"
 	"github.com/toolcrib/toolcrib/internal/wire"
-	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
-// resolve reads a ref or an alias. What cannot be any tool gets the name "*",
-// which only a wildcard covers and no server lists, and so takes the usual path
-// to NOT_GRANTED or MCP_TOOL_UNKNOWN.
-func (d *Decider) resolve(ctx context.Context, botID, tool string) (toolref.Ref, error) {
-	ref, ok := toolref.Parse(tool)
+// scopeOf reads a question's ref or alias, and returns the grants that bear on it.
+//
+// What cannot be any tool gets the name "*", which only a wildcard covers and no server
+// lists, and so takes the usual path to NOT_GRANTED or MCP_TOOL_UNKNOWN. A hashed alias
+// says only which server it is on.
+func scopeOf(q Question) scope {
+	if q.Kind != store.KindMCP {
+		return scope{botID: q.BotID, kind: q.Kind, ref: toolref.Ref{Name: q.Ref}}
+	}
+	ref, ok := toolref.Parse(q.Ref)
 	if !ok {
-		ref, ok = toolref.ParseAlias(tool)
+		ref, ok = toolref.ParseAlias(q.Ref)
 	}
 	switch {
 	case !ok || !toolref.ValidServerID(ref.Server):
-		return toolref.Ref{Name: toolref.Wildcard}, nil
+		ref = toolref.Ref{Name: toolref.Wildcard}
 	case strings.ContainsRune(ref.Name, 0):
-		return ref.All(), nil
-	case ref.Name != "":
-		return ref, nil
+		ref = ref.All()
+	case ref.Name == "":
+		return scope{botID: q.BotID, server: ref.Server}
 	}
-	return d.resolveHashed(ctx, botID, ref.All(), tool)
+	return scope{botID: q.BotID, kind: q.Kind, ref: ref}
 }
 
-// resolveHashed looks for a hashed alias among the bot's grants, and under a
-// wildcard among the server's tools.
-func (d *Decider) resolveHashed(ctx context.Context, botID string, all toolref.Ref, alias string) (toolref.Ref, error) {
-	bot, err := d.store.Holder(ctx, store.KindBot, botID)
-	if err != nil {
-		return all, holder.OrNotFound(err, store.KindBot, botID)
-	}
-	grants, err := d.store.HeldGrants(ctx, store.HeldGrantsParams{HolderUids: []uuid.UUID{bot.UID}, Kind: store.KindMCP, Prefix: all.Server + "/"})
-	if err != nil {
-		return all, err
-	}
-	var uids []uuid.UUID
-	for _, g := range grants {
-		if ref, _ := toolref.Parse(g.Ref); ref == all {
-			uids = append(uids, g.ServerUID.UUID)
-		} else if ref.Alias() == alias {
-			return ref, nil
+// recallAlias looks for a hashed alias among the bot's grants, and under a wildcard in
+// the cached list. An alias depends on its ref alone, so an outdated list reads it right.
+// If it is in neither, the ref has the name "*".
+func (d *Decider) recallAlias(snapshot *Snapshot, server, alias string) toolref.Ref {
+	all := toolref.Ref{Server: server, Name: toolref.Wildcard}
+	for _, h := range snapshot.on(store.KindMCP, server) {
+		for _, name := range h.names(false) {
+			ref := toolref.Ref{Server: server, Name: name}
+			if ref != all && ref.Alias() == alias {
+				return ref
+			}
 		}
 	}
-	// An alias depends on its ref alone, so even an outdated list reads it right.
-	for _, uid := range uids {
-		if ref, ok := d.catalog.Cached(uid).Aliased(alias); ok {
-			return ref, nil
+	for _, h := range snapshot.covering(store.KindMCP, all) {
+		if ref, ok := d.catalog.Cached(h.Server.UID).Aliased(alias); ok {
+			return ref
 		}
 	}
-	lists, err := d.catalog.Fresh(ctx, uids, wire.DefaultMaxWait)
+	return all
+}
+
+// findAlias is recallAlias, which goes on to ask the catalog.
+func (d *Decider) findAlias(ctx context.Context, snapshot *Snapshot, server, alias string) (toolref.Ref, error) {
+	ref := d.recallAlias(snapshot, server, alias)
+	if ref != ref.All() {
+		return ref, nil
+	}
+	lists, err := d.catalog.Fresh(ctx, uidsOf(snapshot.covering(store.KindMCP, ref)), wire.DefaultMaxWait)
 	for _, list := range lists {
-		if ref, ok := list.Aliased(alias); ok {
-			return ref, nil
+		if found, ok := list.Aliased(alias); ok {
+			return found, nil
 		}
 	}
-	return all, err
+	return ref, err
 }

@@ -65,9 +65,6 @@ func (gs *Grants) Put(ctx context.Context, q *store.Queries, grants []*policyv1.
 	if err := q.PutGrants(ctx, put); err != nil {
 		return nil, err
 	}
-	if err := q.TouchHolders(ctx, put.HolderUids); err != nil {
-		return nil, err
-	}
 	if err := audit.Append(ctx, q, events...); err != nil {
 		return nil, err
 	}

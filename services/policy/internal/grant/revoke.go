@@ -58,9 +58,6 @@ func Revoke(ctx context.Context, q *store.Queries, grants []*policyv1.Grant) ([]
 		k.add(holders[names[i]], Kind(g.GetKind()), g.GetRef())
 	}
 	rows, err := q.RevokeGrants(ctx, k.holders, k.kinds, k.refs)
-	if err == nil {
-		err = q.TouchHolders(ctx, k.holders)
-	}
 	if err != nil {
 		return nil, err
 	}

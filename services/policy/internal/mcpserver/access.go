@@ -58,23 +58,33 @@ func (e *Endpoint) authenticate(r *http.Request) (context.Context, context.Cance
 	if !strings.EqualFold(scheme, "Bearer") || !strings.HasPrefix(token, auth.BotTokenPrefix) {
 		return nil, nil, apierr.Unauthenticated.Errorf(tokenAdvice)
 	}
-	bot, err := e.verify(r.Context(), token)
+	// A call or a list checks the token along with its verdict. Any other post does so in confirmToken.
+	verify := e.Tokens.Verify
+	if r.Method == http.MethodPost {
+		verify = e.Tokens.Recall
+	}
+	bot, err := verify(r.Context(), token)
+	if err == nil {
+		err = e.Pause.Check(r.Context())
+	}
 	if err != nil {
 		return nil, nil, err
 	}
 	ctx := auth.NewContext(context.WithoutCancel(r.Context()), bot)
 	ctx, stop := auth.While(ctx, func(ctx context.Context) error {
-		_, err := e.verify(ctx, token)
-		return err
+		if err := e.Tokens.Check(ctx, bot.TokenID); err != nil {
+			return err
+		}
+		return e.Pause.Check(ctx)
 	})
 	return ctx, stop, nil
 }
 
-// verify returns the bot that a token stands for, if it may be served.
-func (e *Endpoint) verify(ctx context.Context, token string) (auth.Principal, error) {
-	bot, err := e.Tokens.Verify(ctx, token)
+// confirmToken refuses the whole post if its token was only remembered, and has ended.
+func (x *exchange) confirmToken(r *http.Request) bool {
+	err := x.Tokens.Confirm(r.Context())
 	if err != nil {
-		return auth.Principal{}, err
+		x.reply.takeOver(func(w http.ResponseWriter) { refuse(w, r, err) })
 	}
-	return bot, e.Pause.Check(ctx)
+	return err == nil
 }

@@ -3,7 +3,7 @@ package mcpserver
 import (
 	"cmp"
 	"context"
-	"math"
+	"errors"
 	"strings"
 	"time"
 
@@ -15,10 +15,8 @@ import (
 	"github.com/toolcrib/toolcrib/internal/serve"
 	"github.com/toolcrib/toolcrib/internal/telemetry"
 	"github.com/toolcrib/toolcrib/internal/toolref"
-	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
-	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
-	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
 
 const callMetric = "mcp/" + mcp.MethodCallTool
@@ -32,10 +30,14 @@ func (x *exchange) callTool(ctx context.Context, req request) (jsonv.Value, *mcp
 	if isEmpty(arguments) {
 		arguments = jsonv.Value("{}")
 	}
+	request := call.Request{
+		Tool:      tool,
+		Arguments: string(arguments),
+		Meta:      x.metaForServer(req),
+		Notify:    x.relay(req),
+	}
 	if req.revision.Stateless() {
-		if failure := x.checkParamHeaders(ctx, tool, arguments); failure != nil {
-			return nil, failure
-		}
+		request.Vet = func(tool *catalogv1.Tool) error { return x.checkParamHeaders(tool.GetInputSchemaJson(), arguments) }
 	} else {
 		// In older revisions, hanging up does not cancel a call.
 		ctx = x.authorized
@@ -44,27 +46,29 @@ func (x *exchange) callTool(ctx context.Context, req request) (jsonv.Value, *mcp
 	started := time.Now()
 	parent := cmp.Or(req.meta.text(telemetry.ParentKey), x.header.Get(telemetry.ParentKey))
 	ctx, endSpan := telemetry.Serve(ctx, req.method, parent)
-	resp, err := x.Caller.Call(ctx, &policyv1.CallToolRequest{
-		Tool:           tool,
-		ArgumentsJson:  string(arguments),
-		MetaJson:       x.metaForServer(req),
-		MaxResultBytes: math.MaxInt32,
-	}, x.relay(req))
+	resp, err := x.Caller.Call(ctx, request)
+	if mismatch, ok := errors.AsType[*mcp.Error](err); ok {
+		endSpan(string(apierr.InvalidArgument))
+		return nil, mismatch
+	}
 	answer, reason := resultOf(ctx, resp, err)
 	endSpan(string(reason))
 	serve.Count(callMetric, string(reason), time.Since(started))
+	if reason == apierr.Unauthenticated {
+		return nil, rpcError(apierr.As(err))
+	}
 	return req.revision.Result(answer), nil
 }
 
 // resultOf also returns the reason, if the result is a refusal.
-func resultOf(ctx context.Context, resp *policyv1.CallToolResponse, err error) (jsonv.Value, apierr.Reason) {
+func resultOf(ctx context.Context, resp call.Result, err error) (jsonv.Value, apierr.Reason) {
 	if err != nil {
 		// Clients show a model a tool's error, and often not a protocol's.
 		refusal := public(ctx, err)
 		return jsonv.Value(result.Error(sentence(refusal), nil)), refusal.Reason
 	}
-	answer := jsonv.Value(resp.GetResultJson())
-	if resp.GetNewSession() {
+	answer := jsonv.Value(resp.JSON)
+	if resp.NewSession {
 		answer = result.WithMeta(answer, "toolcrib/newSession", jsonv.Value("true"))
 	}
 	return answer, ""
@@ -97,8 +101,7 @@ func (x *exchange) metaForServer(req request) string {
 
 // checkParamHeaders holds Mcp-Param headers to the arguments that they mirror,
 // since a proxy in front of policy may have acted on the headers.
-func (x *exchange) checkParamHeaders(ctx context.Context, tool string, arguments jsonv.Value) *mcp.Error {
-	schema := x.offeredSchema(ctx, tool)
+func (x *exchange) checkParamHeaders(schema string, arguments jsonv.Value) error {
 	if !strings.Contains(schema, "x-mcp-header") {
 		return nil
 	}
@@ -110,23 +113,4 @@ func (x *exchange) checkParamHeaders(ctx context.Context, tool string, arguments
 		}
 	}
 	return nil
-}
-
-// offeredSchema returns the input schema of a tool that the bot can see. For any
-// other it returns "", and the call itself is refused and audited.
-func (x *exchange) offeredSchema(ctx context.Context, tool string) string {
-	subject, err := call.Subject(ctx, "", "")
-	if err != nil {
-		return ""
-	}
-	decision, err := x.Decider.Decide(ctx, decide.Question{
-		Subject: subject,
-		Kind:    store.KindMCP,
-		Ref:     tool,
-		Cached:  true,
-	})
-	if err != nil || (decision.Refusal != nil && decision.Refusal.Reason != apierr.ArgumentsNeeded) {
-		return ""
-	}
-	return decision.Tool.GetInputSchemaJson()
 }

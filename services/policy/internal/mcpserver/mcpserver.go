@@ -11,7 +11,6 @@ import (
 	"path"
 
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
-	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
 	"github.com/toolcrib/toolcrib/services/policy/internal/pause"
 	"github.com/toolcrib/toolcrib/services/policy/internal/toolset"
@@ -22,7 +21,6 @@ import (
 type Endpoint struct {
 	Options
 	Tokens          *holder.Tokens
-	Decider         *decide.Decider
 	Shelf           *toolset.Shelf
 	Caller          *call.Caller
 	Hub             *watch.Hub

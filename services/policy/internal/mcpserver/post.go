@@ -38,10 +38,11 @@ func (e *Endpoint) servePost(authorized context.Context, w http.ResponseWriter, 
 		authorized: authorized,
 	}
 	defer x.reply.finish()
-	if mcp.IsBatch(body) {
+	switch {
+	case !mcp.IsBatch(body):
+		x.serveOne(r, body)
+	case x.confirmToken(r):
 		x.serveBatch(r.Context(), body)
-	} else {
-		x.serveOne(r.Context(), body)
 	}
 }
 
@@ -60,8 +61,12 @@ func (e *Endpoint) readBody(w http.ResponseWriter, r *http.Request) ([]byte, int
 	return body, http.StatusOK, nil
 }
 
-func (x *exchange) serveOne(ctx context.Context, body []byte) {
+func (x *exchange) serveOne(r *http.Request, body []byte) {
 	req, failure := readRequest(x.header, body)
+	decides := failure == nil && req.id != nil && (req.method == mcp.MethodCallTool || req.method == mcp.MethodListTools)
+	if !decides && !x.confirmToken(r) {
+		return
+	}
 	var result jsonv.Value
 	switch {
 	case failure != nil:
@@ -71,7 +76,11 @@ func (x *exchange) serveOne(ctx context.Context, body []byte) {
 		x.reply.respond(http.StatusNotAcceptable, mcp.Message{ID: req.id, Error: errNotAcceptable})
 		return
 	default:
-		result, failure = x.handle(ctx, req)
+		result, failure = x.handle(r.Context(), req)
+	}
+	// The token may be why it failed, or may not have been looked at yet.
+	if decides && failure != nil && !x.confirmToken(r) {
+		return
 	}
 	status := http.StatusOK
 	if failure != nil {

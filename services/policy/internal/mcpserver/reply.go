@@ -88,6 +88,16 @@ func (r *reply) respond(status int, response mcp.Message) {
 	writeJSON(r.w, status, response.Encode())
 }
 
+// takeOver has write answer in place of the reply, unless that has begun.
+func (r *reply) takeOver(write func(http.ResponseWriter)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.finished = true
+	if !r.streaming {
+		write(r.w)
+	}
+}
+
 // respondInBatch sends one response of a batch at once, so that only one is held.
 // A later request may have notices, so it streams if it can.
 func (r *reply) respondInBatch(response mcp.Message) {

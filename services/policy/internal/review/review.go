@@ -86,9 +86,6 @@ func (d *Desk) applyTo(ctx context.Context, servers map[uuid.UUID]string, live u
 			if err := fn(q, &rows[i]); err != nil {
 				return err
 			}
-			if err := q.TouchServer(ctx, rows[i].UID); err != nil {
-				return err
-			}
 			if shown == nil || rows[i].UID == live {
 				shown = &rows[i]
 			}

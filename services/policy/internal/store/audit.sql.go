@@ -8,6 +8,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 const allowRetention = `-- name: AllowRetention :exec
@@ -19,12 +21,18 @@ func (q *Queries) AllowRetention(ctx context.Context) error {
 	return err
 }
 
-const appendAudit = `-- name: AppendAudit :many
-WITH given AS (
-    SELECT unnest($1::timestamptz[]) AS time, unnest($2::text[]) AS type, unnest($3::text[]) AS principal,
-        unnest($4::text[]) AS token_id, unnest($5::text[]) AS user_id, unnest($6::text[]) AS bot_id,
-        unnest($7::text[]) AS server_id, unnest($8::text[]) AS call_id, unnest($9::text[]) AS details,
-        unnest($10::bytea[]) AS request_key
+const appendAudit = `-- name: AppendAudit :one
+WITH checked AS MATERIALIZED (
+    SELECT failed_grounds($1::timestamptz[], $2::text[], $3::int[], $4::uuid[], $5::uuid[]) AS failed
+), given AS (
+    SELECT records.place, records.time, records.type, records.principal, records.token_id, records.user_id, records.bot_id, records.server_id, records.call_id, records.details, records.request_key FROM checked, (
+        SELECT generate_subscripts($6::timestamptz[], 1) AS place,
+            unnest($6::timestamptz[]) AS time, unnest($7::text[]) AS type, unnest($8::text[]) AS principal,
+            unnest($9::text[]) AS token_id, unnest($10::text[]) AS user_id, unnest($11::text[]) AS bot_id,
+            unnest($12::text[]) AS server_id, unnest($13::text[]) AS call_id, unnest($14::text[]) AS details,
+            unnest($15::bytea[]) AS request_key
+    ) records
+    WHERE records.place <> ALL (checked.failed)
 ), claimed AS (
     INSERT INTO call_requests (key, call_id)
     SELECT request_key, given.call_id FROM given WHERE request_key IS NOT NULL ORDER BY request_key
@@ -36,10 +44,15 @@ WITH given AS (
         given.call_id, details::json
     FROM given WHERE request_key IS NULL OR given.call_id IN (SELECT claimed.call_id FROM claimed)
 )
-SELECT claimed.call_id FROM claimed
+SELECT checked.failed::int[] AS failed, ARRAY(SELECT claimed.call_id FROM claimed)::text[] AS claimed FROM checked
 `
 
 type AppendAuditParams struct {
+	Untils      []time.Time
+	BotTokenIds []string
+	Places      []int32
+	Uids        []uuid.UUID
+	Generations []uuid.UUID
 	Times       []time.Time
 	Types       []string
 	Principals  []string
@@ -52,10 +65,21 @@ type AppendAuditParams struct {
 	RequestKeys [][]byte
 }
 
-// Appends records, each only if its request key is NULL or can be claimed, and
-// returns the call ids that claimed one. The zero time means now.
-func (q *Queries) AppendAudit(ctx context.Context, arg AppendAuditParams) ([]string, error) {
-	rows, err := q.db.Query(ctx, appendAudit,
+type AppendAuditRow struct {
+	Failed  []int32
+	Claimed []string
+}
+
+// Appends each record whose grounds hold, and whose request key is NULL or can be claimed.
+// It returns the places of the grounds that failed, and the call ids that claimed a key.
+// The zero time means now.
+func (q *Queries) AppendAudit(ctx context.Context, arg AppendAuditParams) (AppendAuditRow, error) {
+	row := q.db.QueryRow(ctx, appendAudit,
+		arg.Untils,
+		arg.BotTokenIds,
+		arg.Places,
+		arg.Uids,
+		arg.Generations,
 		arg.Times,
 		arg.Types,
 		arg.Principals,
@@ -67,22 +91,9 @@ func (q *Queries) AppendAudit(ctx context.Context, arg AppendAuditParams) ([]str
 		arg.Details,
 		arg.RequestKeys,
 	)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []string
-	for rows.Next() {
-		var call_id string
-		if err := rows.Scan(&call_id); err != nil {
-			return nil, err
-		}
-		items = append(items, call_id)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
+	var i AppendAuditRow
+	err := row.Scan(&i.Failed, &i.Claimed)
+	return i, err
 }
 
 const auditBefore = `-- name: AuditBefore :many

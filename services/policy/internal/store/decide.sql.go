@@ -13,7 +13,7 @@ import (
 )
 
 const botsHolding = `-- name: BotsHolding :many
-SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at FROM holders
 WHERE holders.kind = 'bot' AND holders.id >= $1 AND uid IN (
     SELECT holder_uid FROM held_grants
     WHERE held_grants.kind = $2
@@ -58,7 +58,6 @@ func (q *Queries) BotsHolding(ctx context.Context, arg BotsHoldingParams) ([]Hol
 			&i.DisabledBy,
 			&i.Revision,
 			&i.CreatedAt,
-			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -68,6 +67,38 @@ func (q *Queries) BotsHolding(ctx context.Context, arg BotsHoldingParams) ([]Hol
 		return nil, err
 	}
 	return items, nil
+}
+
+const failedGrounds = `-- name: FailedGrounds :one
+SELECT now()::timestamptz AS now, failed_grounds(
+    $1::timestamptz[], $2::text[], $3::int[], $4::uuid[], $5::uuid[]
+)::int[] AS failed
+`
+
+type FailedGroundsParams struct {
+	Untils      []time.Time
+	TokenIds    []string
+	Places      []int32
+	Uids        []uuid.UUID
+	Generations []uuid.UUID
+}
+
+type FailedGroundsRow struct {
+	Now    time.Time
+	Failed []int32
+}
+
+func (q *Queries) FailedGrounds(ctx context.Context, arg FailedGroundsParams) (FailedGroundsRow, error) {
+	row := q.db.QueryRow(ctx, failedGrounds,
+		arg.Untils,
+		arg.TokenIds,
+		arg.Places,
+		arg.Uids,
+		arg.Generations,
+	)
+	var i FailedGroundsRow
+	err := row.Scan(&i.Now, &i.Failed)
+	return i, err
 }
 
 const heldGrants = `-- name: HeldGrants :many
@@ -136,176 +167,148 @@ func (q *Queries) Now(ctx context.Context) (time.Time, error) {
 	return column_1, err
 }
 
-const standings = `-- name: Standings :many
-SELECT q.place::bigint AS place, now()::timestamptz AS now, b.uid AS bot_uid, b.labels, b.disabled,
-    coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
-    coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
-    g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
-    ARRAY(SELECT k.pattern FROM blocks k WHERE k.server_uid = g.server_uid)::text[] AS block_patterns,
-    coalesce(a.digest, '')::text AS approved_digest, coalesce(e.effect, '')::text AS effect
+const snapshots = `-- name: Snapshots :many
+SELECT q.place::int AS place, now()::timestamptz AS now, b.uid AS bot_uid, b.labels, b.disabled,
+    h.uids::uuid[] AS holder_uids, h.generations::uuid[] AS holder_generations,
+    coalesce(h.next_expiry, '0001-01-01 00:00:00Z')::timestamptz AS next_expiry,
+    coalesce(g.kind, '')::text AS kind, g.server_uid, g.plain::text[] AS plain_names,
+    g.bound::text[] AS bound_names, g.expired::boolean[] AS bound_expired,
+    g.conditions::text[] AS bound_conditions, g.profile_conditions::text[] AS bound_profile_conditions,
+    coalesce(s.id, '')::text AS server_id,
+    coalesce((SELECT n.generation FROM generations n WHERE n.uid = s.uid), '00000000-0000-0000-0000-000000000000')::uuid AS server_generation,
+    coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
+    ARRAY(SELECT k.pattern FROM blocks k WHERE k.server_uid = s.uid)::text[] AS block_patterns,
+    ARRAY(
+        SELECT e.effect || ' ' || e.name FROM effects e WHERE e.server_uid = s.uid AND (q.max_rows > 0 OR e.name = q.name)
+    )::text[] AS effects,
+    ARRAY(
+        SELECT a.digest || ' ' || a.name FROM approvals a
+        WHERE s.review AND a.server_uid = s.uid AND a.name = ANY (g.plain || g.bound || q.name)
+        UNION ALL
+        (SELECT a.digest || ' ' || a.name FROM approvals a
+        WHERE s.review AND a.server_uid = s.uid AND '*' = ANY (g.plain || g.bound) LIMIT q.max_rows)
+    )::text[] AS approvals
 FROM (
     SELECT unnest((SELECT $1::int[])) AS place, unnest((SELECT $2::text[])) AS bot_id,
         unnest((SELECT $3::text[])) AS kind, unnest((SELECT $4::text[])) AS ref,
-        unnest((SELECT $5::text[])) AS wildcard, unnest((SELECT $6::text[])) AS name
+        unnest((SELECT $5::text[])) AS wildcard, unnest((SELECT $6::text[])) AS name,
+        unnest((SELECT $7::text[])) AS prefix, unnest((SELECT $8::int[])) AS max_rows
 ) q
 JOIN LATERAL (SELECT o.uid, o.labels, o.disabled FROM holders o WHERE o.kind = 'bot' AND o.id = q.bot_id OFFSET 0) b ON true
+JOIN LATERAL (
+    SELECT array_agg(o.uid) AS uids,
+        array_agg(coalesce((SELECT n.generation FROM generations n WHERE n.uid = o.uid), '00000000-0000-0000-0000-000000000000')) AS generations,
+        min((SELECT min(x.expires_at) FROM grants x WHERE x.holder_uid = o.uid AND x.expires_at > now())) AS next_expiry
+    FROM (SELECT unnest(b.uid || ARRAY(SELECT p.target_uid FROM grants p WHERE p.holder_uid = b.uid AND p.kind = 'profile')) AS uid) o
+) h ON true
 LEFT JOIN LATERAL (
-    SELECT h.ref, h.expired, h.condition, h.profile_condition, h.server_uid FROM held_grants h
-    WHERE h.holder_uid = b.uid AND h.kind = q.kind AND h.ref = ANY (ARRAY[q.ref, q.wildcard]) OFFSET 0
+    SELECT t.kind, t.server_uid, array_agg(t.name) FILTER (WHERE t.plain) AS plain,
+        array_agg(t.name) FILTER (WHERE NOT t.plain) AS bound, array_agg(t.expired) FILTER (WHERE NOT t.plain) AS expired,
+        array_agg(t.condition) FILTER (WHERE NOT t.plain) AS conditions,
+        array_agg(t.profile_condition) FILTER (WHERE NOT t.plain) AS profile_conditions
+    FROM (
+        SELECT v.kind, v.server_uid, v.expired, v.condition, v.profile_condition,
+            CASE WHEN v.kind = 'mcp' THEN substr(v.ref, strpos(v.ref, '/') + 1) ELSE v.ref END AS name,
+            NOT v.expired AND v.condition = '' AND v.profile_condition = '' AS plain
+        FROM (
+            SELECT one.kind, one.ref, one.server_uid, one.expired, one.condition, one.profile_condition FROM held_grants one
+            WHERE q.max_rows = 0 AND one.holder_uid = b.uid AND one.kind = q.kind AND one.ref = ANY (ARRAY[q.ref, q.wildcard])
+            UNION ALL
+            (SELECT many.kind, many.ref, many.server_uid, many.expired, many.condition, many.profile_condition FROM held_grants many
+            WHERE many.holder_uid = b.uid AND starts_with(many.ref, q.prefix) LIMIT q.max_rows)
+        ) v OFFSET 0
+    ) t
+    GROUP BY t.kind, t.server_uid
 ) g ON true
-LEFT JOIN LATERAL (SELECT v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
-LEFT JOIN effects e ON e.server_uid = g.server_uid AND e.name = q.name
-LEFT JOIN approvals a ON a.server_uid = g.server_uid AND a.name = q.name
+LEFT JOIN LATERAL (SELECT v.uid, v.id, v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
 `
 
-type StandingsParams struct {
+type SnapshotsParams struct {
 	Places    []int32
 	BotIds    []string
 	Kinds     []string
 	Refs      []string
 	Wildcards []string
 	Names     []string
+	Prefixes  []string
+	MaxRows   []int32
 }
 
-type StandingsRow struct {
-	Place            int64
-	Now              time.Time
-	BotUID           uuid.UUID
-	Labels           Labels
-	Disabled         bool
-	Ref              string
-	Expired          bool
-	Condition        string
-	ProfileCondition string
-	ServerUID        uuid.NullUUID
-	Review           bool
-	Quarantined      bool
-	BlockPatterns    []string
-	ApprovedDigest   string
-	Effect           string
+type SnapshotsRow struct {
+	Place                  int32
+	Now                    time.Time
+	BotUID                 uuid.UUID
+	Labels                 Labels
+	Disabled               bool
+	HolderUids             []uuid.UUID
+	HolderGenerations      []uuid.UUID
+	NextExpiry             time.Time
+	Kind                   string
+	ServerUID              uuid.NullUUID
+	PlainNames             []string
+	BoundNames             []string
+	BoundExpired           []bool
+	BoundConditions        []string
+	BoundProfileConditions []string
+	ServerID               string
+	ServerGeneration       uuid.UUID
+	Review                 bool
+	Quarantined            bool
+	BlockPatterns          []string
+	Effects                []string
+	Approvals              []string
 }
 
-// All that policy knows about each of several questions, at one moment: a row
-// for each grant that covers the ref, or one with an empty ref if none does.
-// The sub-selects hide the batch size from the planner,
-// which would otherwise plan again for every batch. OFFSET 0 makes a join one
-// lookup for each question, and never a scan.
-func (q *Queries) Standings(ctx context.Context, arg StandingsParams) ([]StandingsRow, error) {
-	rows, err := q.db.Query(ctx, standings,
+// All that decisions about several bots rest on, at one moment. For each bot there is a
+// row for each server on which it holds grants, and for each other kind of grant, or
+// else one with an empty kind.
+//
+// Each bot is asked for in one of two ways: with the kind, ref, wildcard and name of one
+// thing; or for up to max_rows of the grants whose refs have a prefix.
+//
+// The sub-selects hide the batch size from the planner, which would otherwise plan again
+// for every batch. OFFSET 0 makes a join one lookup for each row, and never a scan.
+func (q *Queries) Snapshots(ctx context.Context, arg SnapshotsParams) ([]SnapshotsRow, error) {
+	rows, err := q.db.Query(ctx, snapshots,
 		arg.Places,
 		arg.BotIds,
 		arg.Kinds,
 		arg.Refs,
 		arg.Wildcards,
 		arg.Names,
+		arg.Prefixes,
+		arg.MaxRows,
 	)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []StandingsRow
+	var items []SnapshotsRow
 	for rows.Next() {
-		var i StandingsRow
+		var i SnapshotsRow
 		if err := rows.Scan(
 			&i.Place,
 			&i.Now,
 			&i.BotUID,
 			&i.Labels,
 			&i.Disabled,
-			&i.Ref,
-			&i.Expired,
-			&i.Condition,
-			&i.ProfileCondition,
+			&i.HolderUids,
+			&i.HolderGenerations,
+			&i.NextExpiry,
+			&i.Kind,
 			&i.ServerUID,
-			&i.Review,
-			&i.Quarantined,
-			&i.BlockPatterns,
-			&i.ApprovedDigest,
-			&i.Effect,
-		); err != nil {
-			return nil, err
-		}
-		items = append(items, i)
-	}
-	if err := rows.Err(); err != nil {
-		return nil, err
-	}
-	return items, nil
-}
-
-const toolGrants = `-- name: ToolGrants :many
-SELECT now()::timestamptz AS now, b.uid AS bot_uid, b.id AS bot_id, b.labels, b.disabled,
-    coalesce(g.ref, '')::text AS ref, coalesce(g.expired, false)::boolean AS expired,
-    coalesce(g.condition, '')::text AS condition, coalesce(g.profile_condition, '')::text AS profile_condition,
-    g.server_uid, coalesce(s.review, false)::boolean AS review, coalesce(s.quarantined, false)::boolean AS quarantined,
-    (CASE WHEN row_number() OVER (PARTITION BY g.server_uid) = 1
-        THEN ARRAY(SELECT k.pattern FROM blocks k WHERE k.server_uid = g.server_uid)
-    END)::text[] AS block_patterns,
-    ARRAY(
-        SELECT e.effect || ' ' || e.name FROM effects e WHERE e.server_uid = g.server_uid AND e.name = g.name
-        UNION ALL SELECT e.effect || ' ' || e.name FROM effects e WHERE e.server_uid = g.server_uid AND g.name = '*'
-    )::text[] AS effects,
-    ARRAY(
-        SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND a.name = g.name
-        UNION ALL SELECT a.digest || ' ' || a.name FROM approvals a WHERE s.review AND a.server_uid = g.server_uid AND g.name = '*'
-    )::text[] AS approved
-FROM holders b
-LEFT JOIN LATERAL (
-    SELECT h.ref, h.expired, h.condition, h.profile_condition, h.server_uid, substr(h.ref, strpos(h.ref, '/') + 1) AS name
-    FROM held_grants h WHERE h.holder_uid = b.uid AND h.kind = 'mcp' OFFSET 0
-) g ON true
-LEFT JOIN LATERAL (SELECT v.review, v.quarantined FROM servers v WHERE v.uid = g.server_uid OFFSET 0) s ON true
-WHERE b.kind = 'bot' AND b.id = ANY ((SELECT $1::text[])::text[])
-ORDER BY g.ref
-`
-
-type ToolGrantsRow struct {
-	Now              time.Time
-	BotUID           uuid.UUID
-	BotID            string
-	Labels           Labels
-	Disabled         bool
-	Ref              string
-	Expired          bool
-	Condition        string
-	ProfileCondition string
-	ServerUID        uuid.NullUUID
-	Review           bool
-	Quarantined      bool
-	BlockPatterns    []string
-	Effects          []string
-	Approved         []string
-}
-
-// All that policy knows about the tools of some bots, at one moment: a row for
-// each mcp grant, with the approvals and effects that bear on it, or one with an
-// empty ref for a bot that has none. Any block of a server may bear on any of its
-// tools, so they all come, on just one of that server's rows.
-func (q *Queries) ToolGrants(ctx context.Context, ids []string) ([]ToolGrantsRow, error) {
-	rows, err := q.db.Query(ctx, toolGrants, ids)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var items []ToolGrantsRow
-	for rows.Next() {
-		var i ToolGrantsRow
-		if err := rows.Scan(
-			&i.Now,
-			&i.BotUID,
-			&i.BotID,
-			&i.Labels,
-			&i.Disabled,
-			&i.Ref,
-			&i.Expired,
-			&i.Condition,
-			&i.ProfileCondition,
-			&i.ServerUID,
+			&i.PlainNames,
+			&i.BoundNames,
+			&i.BoundExpired,
+			&i.BoundConditions,
+			&i.BoundProfileConditions,
+			&i.ServerID,
+			&i.ServerGeneration,
 			&i.Review,
 			&i.Quarantined,
 			&i.BlockPatterns,
 			&i.Effects,
-			&i.Approved,
+			&i.Approvals,
 		); err != nil {
 			return nil, err
 		}

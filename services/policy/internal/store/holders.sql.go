@@ -55,7 +55,7 @@ func (q *Queries) ForgetDeletedBots(ctx context.Context, uids []uuid.UUID) error
 }
 
 const holder = `-- name: Holder :one
-SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders WHERE kind = $1 AND id = $2
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at FROM holders WHERE kind = $1 AND id = $2
 `
 
 func (q *Queries) Holder(ctx context.Context, kind string, iD string) (Holder, error) {
@@ -72,13 +72,12 @@ func (q *Queries) Holder(ctx context.Context, kind string, iD string) (Holder, e
 		&i.DisabledBy,
 		&i.Revision,
 		&i.CreatedAt,
-		&i.Generation,
 	)
 	return i, err
 }
 
 const holdersAfter = `-- name: HoldersAfter :many
-SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders WHERE kind = $1 AND id > $2 ORDER BY id LIMIT $3
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at FROM holders WHERE kind = $1 AND id > $2 ORDER BY id LIMIT $3
 `
 
 func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, maxRows int32) ([]Holder, error) {
@@ -101,7 +100,6 @@ func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, m
 			&i.DisabledBy,
 			&i.Revision,
 			&i.CreatedAt,
-			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -114,7 +112,7 @@ func (q *Queries) HoldersAfter(ctx context.Context, kind string, after string, m
 }
 
 const insertHolder = `-- name: InsertHolder :one
-INSERT INTO holders (kind, id, description, labels, disabled, disabled_by, managed_by) VALUES ($1, $2, $3, $4, $5, $6, $6) RETURNING uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation
+INSERT INTO holders (kind, id, description, labels, disabled, disabled_by, managed_by) VALUES ($1, $2, $3, $4, $5, $6, $6) RETURNING uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at
 `
 
 type InsertHolderParams struct {
@@ -147,13 +145,12 @@ func (q *Queries) InsertHolder(ctx context.Context, arg InsertHolderParams) (Hol
 		&i.DisabledBy,
 		&i.Revision,
 		&i.CreatedAt,
-		&i.Generation,
 	)
 	return i, err
 }
 
 const lockHolder = `-- name: LockHolder :one
-SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders WHERE kind = $1 AND id = $2 FOR UPDATE
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at FROM holders WHERE kind = $1 AND id = $2 FOR UPDATE
 `
 
 func (q *Queries) LockHolder(ctx context.Context, kind string, iD string) (Holder, error) {
@@ -170,13 +167,12 @@ func (q *Queries) LockHolder(ctx context.Context, kind string, iD string) (Holde
 		&i.DisabledBy,
 		&i.Revision,
 		&i.CreatedAt,
-		&i.Generation,
 	)
 	return i, err
 }
 
 const lockHolders = `-- name: LockHolders :many
-SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at FROM holders
 WHERE kind = 'bot' AND id = ANY ($1::text[]) OR kind = 'profile' AND id = ANY ($2::text[])
 ORDER BY uid FOR NO KEY UPDATE
 `
@@ -201,7 +197,6 @@ func (q *Queries) LockHolders(ctx context.Context, botIds []string, profileIds [
 			&i.DisabledBy,
 			&i.Revision,
 			&i.CreatedAt,
-			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -214,7 +209,7 @@ func (q *Queries) LockHolders(ctx context.Context, botIds []string, profileIds [
 }
 
 const updateHolder = `-- name: UpdateHolder :one
-UPDATE holders SET description = $2, labels = $3, disabled = $4, disabled_by = $5, revision = revision + 1 WHERE uid = $1 RETURNING uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation
+UPDATE holders SET description = $2, labels = $3, disabled = $4, disabled_by = $5, revision = revision + 1 WHERE uid = $1 RETURNING uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at
 `
 
 type UpdateHolderParams struct {
@@ -245,7 +240,6 @@ func (q *Queries) UpdateHolder(ctx context.Context, arg UpdateHolderParams) (Hol
 		&i.DisabledBy,
 		&i.Revision,
 		&i.CreatedAt,
-		&i.Generation,
 	)
 	return i, err
 }

@@ -45,6 +45,11 @@ type Effect struct {
 	ManagedBy string
 }
 
+type Generation struct {
+	UID        uuid.UUID
+	Generation uuid.UUID
+}
+
 type HeldGrant struct {
 	HolderUID        uuid.UUID
 	Kind             string
@@ -71,7 +76,6 @@ type Holder struct {
 	DisabledBy  string
 	Revision    int64
 	CreatedAt   time.Time
-	Generation  int64
 }
 
 type NamedGrant struct {
@@ -99,7 +103,6 @@ type Server struct {
 	Quarantined      bool
 	QuarantineReason string
 	Removed          bool
-	Generation       int64
 }
 
 type Source struct {

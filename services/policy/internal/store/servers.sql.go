@@ -38,7 +38,7 @@ func (q *Queries) AddServers(ctx context.Context, arg AddServersParams) error {
 }
 
 const lockServerRows = `-- name: LockServerRows :many
-SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed, generation FROM servers WHERE uid = ANY ($1::uuid[]) ORDER BY uid FOR NO KEY UPDATE
+SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed FROM servers WHERE uid = ANY ($1::uuid[]) ORDER BY uid FOR NO KEY UPDATE
 `
 
 func (q *Queries) LockServerRows(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -58,7 +58,6 @@ func (q *Queries) LockServerRows(ctx context.Context, uids []uuid.UUID) ([]Serve
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,
-			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -83,7 +82,7 @@ func (q *Queries) MarkRemoved(ctx context.Context, uid uuid.UUID) error {
 }
 
 const servers = `-- name: Servers :many
-SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed, generation FROM servers WHERE uid = ANY ($1::uuid[])
+SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed FROM servers WHERE uid = ANY ($1::uuid[])
 `
 
 func (q *Queries) Servers(ctx context.Context, uids []uuid.UUID) ([]Server, error) {
@@ -103,7 +102,6 @@ func (q *Queries) Servers(ctx context.Context, uids []uuid.UUID) ([]Server, erro
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,
-			&i.Generation,
 		); err != nil {
 			return nil, err
 		}
@@ -134,7 +132,7 @@ func (q *Queries) SetReview(ctx context.Context, uID uuid.UUID, review bool, tru
 }
 
 const unremovedServers = `-- name: UnremovedServers :many
-SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed, generation FROM servers WHERE id = $1 AND NOT removed
+SELECT uid, id, review, trust_set_by, quarantined, quarantine_reason, removed FROM servers WHERE id = $1 AND NOT removed
 `
 
 func (q *Queries) UnremovedServers(ctx context.Context, id string) ([]Server, error) {
@@ -154,7 +152,6 @@ func (q *Queries) UnremovedServers(ctx context.Context, id string) ([]Server, er
 			&i.Quarantined,
 			&i.QuarantineReason,
 			&i.Removed,
-			&i.Generation,
 		); err != nil {
 			return nil, err
 		}

@@ -119,7 +119,7 @@ func (q *Queries) LockSource(ctx context.Context, name string) (Source, error) {
 }
 
 const lockSourceHolders = `-- name: LockSourceHolders :many
-SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at, generation FROM holders
+SELECT uid, kind, id, description, labels, disabled, managed_by, disabled_by, revision, created_at FROM holders
 WHERE kind = 'bot' AND id = ANY ($1::text[]) OR kind = 'profile' AND id = ANY ($2::text[]) OR holders.managed_by = $3
     OR uid IN (SELECT holder_uid FROM grants WHERE grants.managed_by = $3 AND grants.managed_by <> '')
 ORDER BY uid FOR NO KEY UPDATE
@@ -145,7 +145,6 @@ func (q *Queries) LockSourceHolders(ctx context.Context, botIds []string, profil
 			&i.DisabledBy,
 			&i.Revision,
 			&i.CreatedAt,
-			&i.Generation,
 		); err != nil {
 			return nil, err
 		}

@@ -12,15 +12,15 @@ import (
 )
 
 const botStamps = `-- name: BotStamps :many
-SELECT b.id, string_agg(concat_ws(' ', h.uid, h.revision, h.generation, h.expired), ' ' ORDER BY h.uid)::text AS stamp
+SELECT b.id, string_agg(concat_ws(' ', h.generation, h.expired), ' ' ORDER BY h.uid)::text AS stamp
 FROM (SELECT unnest((SELECT $1::text[])) AS id) q
 JOIN LATERAL (
     SELECT o.id, unnest(o.uid || ARRAY(SELECT p.target_uid FROM grants p WHERE p.holder_uid = o.uid AND p.kind = 'profile')) AS holder_uid
     FROM holders o WHERE o.kind = 'bot' AND o.id = q.id OFFSET 0
 ) b ON true
 JOIN LATERAL (
-    SELECT v.uid, v.revision, v.generation, (SELECT count(*) FROM grants g WHERE g.holder_uid = v.uid AND g.expires_at <= now()) AS expired
-    FROM holders v WHERE v.uid = b.holder_uid OFFSET 0
+    SELECT v.uid, v.generation, (SELECT count(*) FROM grants g WHERE g.holder_uid = v.uid AND g.expires_at <= now()) AS expired
+    FROM generations v WHERE v.uid = b.holder_uid OFFSET 0
 ) h ON true
 GROUP BY b.id
 `
@@ -31,7 +31,7 @@ type BotStampsRow struct {
 }
 
 // A stamp changes with the bot, its profiles, their grants, and each expiry.
-// As in Standings, each join is one lookup for each bot, and never a scan.
+// As in Snapshots, each join is one lookup for each bot, and never a scan.
 func (q *Queries) BotStamps(ctx context.Context, ids []string) ([]BotStampsRow, error) {
 	rows, err := q.db.Query(ctx, botStamps, ids)
 	if err != nil {
@@ -53,23 +53,18 @@ func (q *Queries) BotStamps(ctx context.Context, ids []string) ([]BotStampsRow, 
 }
 
 const serverGenerations = `-- name: ServerGenerations :many
-SELECT uid, generation FROM servers WHERE NOT removed
+SELECT g.uid, g.generation FROM servers s JOIN generations g ON g.uid = s.uid WHERE NOT s.removed
 `
 
-type ServerGenerationsRow struct {
-	UID        uuid.UUID
-	Generation int64
-}
-
-func (q *Queries) ServerGenerations(ctx context.Context) ([]ServerGenerationsRow, error) {
+func (q *Queries) ServerGenerations(ctx context.Context) ([]Generation, error) {
 	rows, err := q.db.Query(ctx, serverGenerations)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []ServerGenerationsRow
+	var items []Generation
 	for rows.Next() {
-		var i ServerGenerationsRow
+		var i Generation
 		if err := rows.Scan(&i.UID, &i.Generation); err != nil {
 			return nil, err
 		}
@@ -81,19 +76,11 @@ func (q *Queries) ServerGenerations(ctx context.Context) ([]ServerGenerationsRow
 	return items, nil
 }
 
-const touchHolders = `-- name: TouchHolders :exec
-UPDATE holders SET generation = generation + 1 WHERE uid = ANY ($1::uuid[])
-`
-
-func (q *Queries) TouchHolders(ctx context.Context, uids []uuid.UUID) error {
-	_, err := q.db.Exec(ctx, touchHolders, uids)
-	return err
-}
-
 const touchServer = `-- name: TouchServer :exec
-UPDATE servers SET generation = generation + 1 WHERE uid = $1
+UPDATE generations SET generation = gen_random_uuid() WHERE uid = $1
 `
 
+// For a change at the catalog. Those in this database move the generation by themselves.
 func (q *Queries) TouchServer(ctx context.Context, uid uuid.UUID) error {
 	_, err := q.db.Exec(ctx, touchServer, uid)
 	return err

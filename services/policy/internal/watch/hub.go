@@ -35,7 +35,7 @@ type Hub struct {
 
 	// These belong to Run.
 	bots        map[decide.Subject]*bot
-	generations map[uuid.UUID]int64
+	generations map[uuid.UUID]uuid.UUID
 }
 
 // bot is a state, and what it was worked out from.
@@ -120,7 +120,7 @@ func (h *Hub) poll(ctx context.Context, watchers []*Watcher, known map[decide.Su
 		}
 	}
 	for some := range slices.Chunk(outdated, botsPerRead) {
-		answers, err := h.decider.OffersFor(ctx, some, nil)
+		answers, err := h.decider.OffersFor(ctx, some)
 		if err != nil {
 			return err
 		}
@@ -144,7 +144,7 @@ func (h *Hub) readStamps(ctx context.Context, ids []string) (stamps map[string]s
 	for _, b := range bots {
 		stamps[b.ID] = b.Stamp
 	}
-	before, now := h.generations, make(map[uuid.UUID]int64, len(servers))
+	before, now := h.generations, make(map[uuid.UUID]uuid.UUID, len(servers))
 	for _, s := range servers {
 		now[s.UID] = s.Generation
 	}

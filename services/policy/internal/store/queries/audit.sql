@@ -1,11 +1,18 @@
--- name: AppendAudit :many
--- Appends records, each only if its request key is NULL or can be claimed, and
--- returns the call ids that claimed one. The zero time means now.
-WITH given AS (
-    SELECT unnest(@times::timestamptz[]) AS time, unnest(@types::text[]) AS type, unnest(@principals::text[]) AS principal,
-        unnest(@token_ids::text[]) AS token_id, unnest(@user_ids::text[]) AS user_id, unnest(@bot_ids::text[]) AS bot_id,
-        unnest(@server_ids::text[]) AS server_id, unnest(@call_ids::text[]) AS call_id, unnest(@details::text[]) AS details,
-        unnest(@request_keys::bytea[]) AS request_key
+-- name: AppendAudit :one
+-- Appends each record whose grounds hold, and whose request key is NULL or can be claimed.
+-- It returns the places of the grounds that failed, and the call ids that claimed a key.
+-- The zero time means now.
+WITH checked AS MATERIALIZED (
+    SELECT failed_grounds(@untils::timestamptz[], @bot_token_ids::text[], @places::int[], @uids::uuid[], @generations::uuid[]) AS failed
+), given AS (
+    SELECT records.* FROM checked, (
+        SELECT generate_subscripts(@times::timestamptz[], 1) AS place,
+            unnest(@times::timestamptz[]) AS time, unnest(@types::text[]) AS type, unnest(@principals::text[]) AS principal,
+            unnest(@token_ids::text[]) AS token_id, unnest(@user_ids::text[]) AS user_id, unnest(@bot_ids::text[]) AS bot_id,
+            unnest(@server_ids::text[]) AS server_id, unnest(@call_ids::text[]) AS call_id, unnest(@details::text[]) AS details,
+            unnest(@request_keys::bytea[]) AS request_key
+    ) records
+    WHERE records.place <> ALL (checked.failed)
 ), claimed AS (
     INSERT INTO call_requests (key, call_id)
     SELECT request_key, given.call_id FROM given WHERE request_key IS NOT NULL ORDER BY request_key
@@ -17,7 +24,7 @@ WITH given AS (
         given.call_id, details::json
     FROM given WHERE request_key IS NULL OR given.call_id IN (SELECT claimed.call_id FROM claimed)
 )
-SELECT claimed.call_id FROM claimed;
+SELECT checked.failed::int[] AS failed, ARRAY(SELECT claimed.call_id FROM claimed)::text[] AS claimed FROM checked;
 
 -- name: ReleaseRequest :exec
 DELETE FROM call_requests WHERE key = $1 AND call_id = $2;

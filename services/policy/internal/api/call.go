@@ -1,0 +1,124 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/clean"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/call"
+)
+
+func (s *runtimeService) CallTool(ctx context.Context, req *policyv1.CallToolRequest) (*policyv1.CallToolResponse, error) {
+	return s.call(ctx, req, nil)
+}
+
+func (s *runtimeService) StreamCall(req *policyv1.StreamCallRequest, stream policyv1.RuntimeService_StreamCallServer) error {
+	resp, err := s.call(stream.Context(), req, func(notice *catalogv1.StreamToolResponse) {
+		if progress := notice.GetProgress(); progress != nil {
+			// A broken stream cancels the call.
+			_ = stream.Send(&policyv1.StreamCallResponse{Event: &policyv1.StreamCallResponse_Progress{Progress: progress}})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return stream.Send(&policyv1.StreamCallResponse{Event: &policyv1.StreamCallResponse_Result{Result: resp}})
+}
+
+// callRequest is what the requests of CallTool and StreamCall both have.
+type callRequest interface {
+	GetBotId() string
+	GetUserId() string
+	GetTool() string
+	GetArguments() *structpb.Struct
+	GetArgumentsJson() string
+	GetMetaJson() string
+	GetRequestId() string
+	GetExpectedDigest() string
+	GetMaxResultBytes() int32
+}
+
+// defaultRoom is what a client with gRPC's default limit can receive.
+const defaultRoom = 4<<20 - 1<<10
+
+// call is the gRPC door.
+func (s *runtimeService) call(ctx context.Context, in callRequest, notify call.Notify) (*policyv1.CallToolResponse, error) {
+	req := call.Request{
+		BotID:          in.GetBotId(),
+		UserID:         in.GetUserId(),
+		Tool:           in.GetTool(),
+		Meta:           in.GetMetaJson(),
+		RequestID:      in.GetRequestId(),
+		ExpectedDigest: in.GetExpectedDigest(),
+		Notify:         notify,
+	}
+	if in.GetMaxResultBytes() == 0 {
+		req.Room = defaultRoom
+	}
+	var err error
+	if req.Arguments, err = argumentsOf(in); err != nil {
+		return nil, s.Caller.Refuse(ctx, req, err)
+	}
+	result, err := s.Caller.Call(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return respond(result, int(in.GetMaxResultBytes())), nil
+}
+
+func argumentsOf(in callRequest) (string, error) {
+	args := in.GetArguments()
+	if args == nil {
+		return cmp.Or(in.GetArgumentsJson(), "{}"), nil
+	}
+	if !exact(structpb.NewStructValue(args)) {
+		return "", apierr.InvalidArgument.Errorf("arguments: a number is 2^53 or more in magnitude, and may have been rounded; send arguments_json instead")
+	}
+	data, err := json.Marshal(args.AsMap())
+	if err != nil {
+		return "", apierr.InvalidArgument.Errorf("arguments: %v", err)
+	}
+	return string(data), nil
+}
+
+func exact(v *structpb.Value) bool {
+	for _, field := range v.GetStructValue().GetFields() {
+		if !exact(field) {
+			return false
+		}
+	}
+	for _, item := range v.GetListValue().GetValues() {
+		if !exact(item) {
+			return false
+		}
+	}
+	return math.Abs(v.GetNumberValue()) < 1<<53
+}
+
+// respond returns a whole result, unless the caller has asked for less.
+func respond(result call.Result, maxBytes int) *policyv1.CallToolResponse {
+	resp := &policyv1.CallToolResponse{
+		CallId:        result.CallID,
+		ResultJson:    result.JSON,
+		Text:          result.Text,
+		IsError:       result.IsError,
+		SecretsMasked: result.SecretsMasked,
+		NewSession:    result.NewSession,
+	}
+	if maxBytes > 0 && len(result.JSON) > maxBytes {
+		// A model is shown the text alone, so that is where it must be told.
+		notice := fmt.Sprintf("\n[truncated: the result has %d bytes]", len(result.JSON))
+		resp.Truncated = true
+		resp.ResultJson = ""
+		resp.Text = clean.Cut(result.Text, max(0, maxBytes-len(notice))) + notice
+	}
+	return resp
+}

@@ -1,0 +1,133 @@
+package call
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	"github.com/toolcrib/toolcrib/services/policy/internal/audit"
+)
+
+// settle records how a call went.
+func (c *Caller) settle(ctx context.Context, a *attempt, result Result, err error) {
+	finished := a.event(audit.CallFinished)
+	if result.JSON != "" {
+		finished.ResultDigest = digest(result.JSON)
+		finished.ResultSize = int32(len(result.JSON))
+		finished.SecretsMasked = result.SecretsMasked
+	}
+	switch failure := apierr.As(err); {
+	case failure != nil:
+		finished.Reason = string(failure.Reason)
+		finished.Message = failure.Message
+		finished.Outcome = outcomeOf(failure.Reason)
+	case result.IsError:
+		finished.Outcome = audit.OutcomeToolError
+	default:
+		finished.Outcome = audit.OutcomeOK
+	}
+	if finished.GetOutcome() == audit.OutcomeNotRun {
+		c.releaseRequest(ctx, a)
+	}
+	calls.WithLabelValues(finished.GetOutcome()).Inc()
+	c.Trail.Later(ctx, finished)
+}
+
+// outcomeOf takes a reason that it does not know to mean that the tool may have run.
+func outcomeOf(reason apierr.Reason) string {
+	switch reason {
+	case apierr.ResultTooLarge:
+		return audit.OutcomeTooLarge
+	case apierr.MCPToolUnknown:
+		// The server got the call and answered it, so its request id stays spent.
+		return audit.OutcomeToolError
+	case apierr.DigestMismatch, apierr.ToolPendingReview, apierr.ServerNotFound, apierr.ServerDisabled, apierr.NeedsAuthorization,
+		apierr.SealingKeyMissing, apierr.SessionLost, apierr.Overloaded, apierr.LockTimeout, apierr.UpstreamUnavailable, apierr.CatalogUnavailable:
+		return audit.OutcomeNotRun
+	default:
+		return audit.OutcomeUnknown
+	}
+}
+
+// refuseUndecided refuses a call that has not been to the database, and so may
+// have a token that has ended.
+func (c *Caller) refuseUndecided(ctx context.Context, a *attempt, err error) error {
+	if err := c.Tokens.Confirm(ctx); err != nil {
+		return err
+	}
+	return c.refuse(ctx, a, err)
+}
+
+// refuseDecided says of a repeated call that it is one. Any other refusal would say
+// that it did not run.
+func (c *Caller) refuseDecided(ctx context.Context, a *attempt, err error) error {
+	if earlier := c.earlierCall(ctx, a); earlier != "" {
+		err = duplicate(earlier)
+	}
+	return c.refuse(ctx, a, err)
+}
+
+// refuse audits a refusal and returns it. Other errors are the database's, the
+// door's or the caller's own cancellation, and pass through, as does a bad token.
+func (c *Caller) refuse(ctx context.Context, a *attempt, err error) error {
+	refusal := apierr.As(err)
+	if refusal == nil || refusal.Reason == apierr.Unauthenticated {
+		return err
+	}
+	refusals.WithLabelValues(string(refusal.Reason)).Inc()
+	e := c.withArguments(a, a.event(audit.CallRefused))
+	e.Reason = string(refusal.Reason)
+	e.Message = refusal.Message
+	c.Trail.Refusal(ctx, e)
+	// A copy, since calls that shared a question to the catalog share its error.
+	own := *refusal
+	own.Metadata = maps.Clone(own.Metadata)
+	return own.With("call_id", a.id)
+}
+
+func (a *attempt) event(eventType string) *audit.Event {
+	ref := a.verdict.Ref.String()
+	if a.verdict.Ref.Name == toolref.Wildcard || a.verdict.Ref.Name == "" {
+		ref = a.Tool
+	}
+	return &audit.Event{
+		Type: eventType, CallId: a.id, RequestId: clean.Text(a.RequestID),
+		BotId: clean.Text(a.question.BotID), UserId: clean.Text(a.question.User),
+		ServerId: a.auditedServer(), ServerUid: a.verdict.Server.GetUid(), Ref: clean.Text(ref), ToolDigest: a.verdict.Tool.GetDigest(),
+	}
+}
+
+// auditedServer returns the server that a call is about, or "" if that is a guess.
+// A tool's bare name, such as list_repositories, can look like a hashed alias.
+func (a *attempt) auditedServer() string {
+	if a.verdict.Server != nil {
+		return a.verdict.Server.GetId()
+	}
+	if name := a.verdict.Ref.Name; name != "" && name != toolref.Wildcard {
+		return a.verdict.Ref.Server
+	}
+	ref, ok := toolref.Parse(a.Tool)
+	if !ok {
+		ref, ok = toolref.ParseAlias(a.Tool)
+	}
+	if !ok || ref.Name == "" || !toolref.ValidServerID(ref.Server) {
+		return ""
+	}
+	return ref.Server
+}
+
+func (c *Caller) withArguments(a *attempt, e *audit.Event) *audit.Event {
+	if a.question.Arguments != "" {
+		e.ArgumentsDigest, e.ArgumentsSize = digest(a.question.Arguments), int32(len(a.question.Arguments))
+	}
+	if c.AuditArguments {
+		e.ArgumentsJson = clean.Cut(a.question.Arguments, maxAuditedArguments)
+	}
+	return e
+}
+
+func digest(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }

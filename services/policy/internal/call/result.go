@@ -1,0 +1,38 @@
+package call
+
+import (
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/result"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+)
+
+// Result is what a tool answered.
+type Result struct {
+	CallID string
+	// JSON is the whole result, and Text is its text items.
+	JSON, Text    string
+	IsError       bool
+	SecretsMasked bool
+	NewSession    bool
+}
+
+func newResult(callID string, answer *catalogv1.InvokeToolResponse) Result {
+	summary := result.Parse(answer.GetResultJson())
+	return Result{
+		CallID:        callID,
+		JSON:          answer.GetResultJson(),
+		Text:          summary.Text,
+		IsError:       summary.IsError,
+		SecretsMasked: answer.GetSecretsMasked(),
+		NewSession:    answer.GetNewSession(),
+	}
+}
+
+// fit returns an error if the result takes more than a Request's Room.
+func (r Result) fit(room int) error {
+	if room == 0 || len(r.JSON)+len(r.Text) <= room {
+		return nil
+	}
+	return apierr.ResultTooLarge.Errorf("the tool ran, but its result of %d bytes, with its text, does not fit a response of 4 MiB; "+
+		"ask the tool for less, or set max_result_bytes", len(r.JSON))
+}

@@ -1,0 +1,255 @@
+package decide
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/toolcrib/toolcrib/internal/auth"
+	"github.com/toolcrib/toolcrib/internal/batch"
+	"github.com/toolcrib/toolcrib/internal/clean"
+	"github.com/toolcrib/toolcrib/internal/telemetry"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+var (
+	snapshotReads = telemetry.Counter("snapshot_reads_total", "Snapshots of bots read from the database, by scope: bot or part.", "scope")
+	snapshotDrops = telemetry.Counter("snapshots_outdated_total", "Cached snapshots that turned out to be outdated, by where: admission or confirmation.", "at")
+)
+
+// snapshots reads, keeps and confirms snapshots. Nothing that it keeps is believed
+// until the database has said, in the course of a request, that its grounds hold.
+type snapshots struct {
+	store    *store.Store
+	tokens   *holder.Tokens
+	cache    *otter.Cache[scope, kept]
+	reads    *batch.Group[reading, *Snapshot]
+	confirms *batch.Group[store.Grounds, confirmation]
+}
+
+// scope is how much of a bot's grants a snapshot has. With only botID, it has all.
+type scope struct {
+	botID string
+	// kind and ref are set for the grants that cover one thing. An mcp ref has its
+	// server, and others only a name.
+	kind string
+	ref  toolref.Ref
+	// server is set, in their place, for all the grants on one server.
+	server string
+}
+
+func (s scope) whole() scope { return scope{botID: s.botID} }
+
+// kept is an entry of the cache.
+type kept struct {
+	snapshot *Snapshot
+	// partsUntil is set in place of a bot's whole snapshot, while only the parts that
+	// requests ask about are worth reading.
+	partsUntil time.Time
+}
+
+const (
+	// smallBot is how many entries are read whole for a request that needs only one.
+	// That costs about as much as the round trip does.
+	smallBot = 512
+	// A larger bot, and one that has just changed, is read in parts for this long.
+	largeBotPause   = 10 * time.Minute
+	changedBotPause = time.Second
+)
+
+func newSnapshots(db *store.Store, tokens *holder.Tokens, maxBytes int) *snapshots {
+	s := &snapshots{store: db, tokens: tokens}
+	s.reads = batch.New(s.read)
+	s.confirms = batch.New(s.confirm)
+	s.cache = otter.Must(&otter.Options[scope, kept]{MaximumWeight: uint64(max(maxBytes, 1)), Weigher: weigh})
+	return s
+}
+
+func weigh(key scope, value kept) uint32 {
+	bytes := mapEntryBytes + len(key.botID) + len(key.ref.Name)
+	if value.snapshot != nil {
+		bytes += value.snapshot.bytes
+	}
+	return uint32(min(bytes, math.MaxInt32)) //nolint:gosec // It is positive, and has just been capped.
+}
+
+// recall returns a snapshot that covers a scope, or nil. It may be outdated.
+func (s *snapshots) recall(wanted scope) *Snapshot {
+	entry, _ := s.cache.GetIfPresent(wanted.whole())
+	if entry.snapshot == nil {
+		entry, _ = s.cache.GetIfPresent(wanted)
+	}
+	return entry.snapshot
+}
+
+// forget drops what recall would return. A bot whose grants change all the time would
+// be read whole in vain, so it is read in parts for a moment.
+func (s *snapshots) forget(wanted scope) {
+	s.cache.Invalidate(wanted)
+	if entry, _ := s.cache.GetIfPresent(wanted.whole()); time.Until(entry.partsUntil) < changedBotPause {
+		s.cache.Set(wanted.whole(), kept{partsUntil: time.Now().Add(changedBotPause)})
+	}
+}
+
+// current returns a snapshot that held at some moment of this request, as far as the
+// holdings that matter go. It also makes sure of a token that was only remembered.
+func (s *snapshots) current(ctx context.Context, subject Subject, wanted scope, matter func(*Snapshot) []Holding) (*Snapshot, error) {
+	if snapshot := s.recall(wanted); snapshot != nil && subject.is(snapshot.Bot.UID) {
+		grounds := snapshot.grounds(matter(snapshot))
+		grounds.TokenID = auth.From(ctx).BotTokenID()
+		confirmed, err := s.confirms.Do(ctx, grounds)
+		if err != nil {
+			return nil, err
+		}
+		if confirmed.holds {
+			atPresent := *snapshot
+			atPresent.Now = confirmed.now
+			return &atPresent, nil
+		}
+		snapshotDrops.WithLabelValues("confirmation").Inc()
+		s.forget(wanted)
+	}
+
+	if err := s.tokens.Confirm(ctx); err != nil {
+		return nil, err
+	}
+	snapshot, err := s.load(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	if snapshot == nil || !subject.is(snapshot.Bot.UID) {
+		return nil, holder.NotFound(store.KindBot, subject.BotID)
+	}
+	return snapshot, nil
+}
+
+// load reads and keeps a snapshot that covers a scope. It is nil if there is no such bot.
+func (s *snapshots) load(ctx context.Context, wanted scope) (*Snapshot, error) {
+	whole := wanted.whole()
+	if entry, _ := s.cache.GetIfPresent(whole); wanted != whole && time.Now().After(entry.partsUntil) {
+		snapshot, err := s.reads.Do(ctx, reading{scope: whole, maxRows: smallBot})
+		if err != nil || snapshot == nil {
+			return nil, err
+		}
+		if snapshot.entries < smallBot {
+			s.cache.Set(whole, kept{snapshot: snapshot})
+			return snapshot, nil
+		}
+		s.cache.Set(whole, kept{partsUntil: time.Now().Add(largeBotPause)})
+	}
+	if wanted.kind == "" {
+		// This has no bound, so it does not share a query with others' calls.
+		all, err := s.loadAll(ctx, []scope{wanted})
+		if err != nil {
+			return nil, err
+		}
+		return all[0], nil
+	}
+	snapshot, err := s.reads.Do(ctx, reading{scope: wanted})
+	if snapshot != nil {
+		s.cache.Set(wanted, kept{snapshot: snapshot})
+	}
+	return snapshot, err
+}
+
+// loadAll reads and keeps, in one query, the snapshots of whole bots or servers.
+func (s *snapshots) loadAll(ctx context.Context, scopes []scope) ([]*Snapshot, error) {
+	readings := make([]reading, len(scopes))
+	for i, wanted := range scopes {
+		readings[i] = reading{scope: wanted, maxRows: math.MaxInt32}
+	}
+	all, err := s.read(ctx, readings)
+	for i, snapshot := range all {
+		if snapshot != nil {
+			s.cache.Set(scopes[i], kept{snapshot: snapshot})
+		}
+	}
+	return all, err
+}
+
+// reading is one snapshot to read. maxRows is zero for a scope of one thing.
+type reading struct {
+	scope
+	maxRows int32
+}
+
+// read gives nil for a bot that does not exist.
+func (s *snapshots) read(ctx context.Context, readings []reading) ([]*Snapshot, error) {
+	var params store.SnapshotsParams
+	for place, r := range readings {
+		r.addTo(&params, place)
+	}
+	rows, err := s.store.Snapshots(ctx, params)
+	if err != nil {
+		return nil, fmt.Errorf("reading bots' grants: %w", err)
+	}
+	byPlace := make([][]store.SnapshotsRow, len(readings))
+	for _, row := range rows {
+		byPlace[row.Place] = append(byPlace[row.Place], row)
+	}
+	all := make([]*Snapshot, len(readings))
+	for place, rows := range byPlace {
+		if len(rows) > 0 {
+			all[place] = newSnapshot(readings[place].botID, rows)
+		}
+	}
+	return all, nil
+}
+
+func (r reading) addTo(params *store.SnapshotsParams, place int) {
+	ref := r.ref.Name
+	wildcard := ref
+	if r.kind == store.KindMCP {
+		ref = r.ref.String()
+		wildcard = r.ref.All().String()
+	}
+	prefix := ""
+	if r.server != "" {
+		prefix = r.server + "/"
+	}
+	// Text that PostgreSQL refuses must not fail the batch that it joins.
+	params.Places = append(params.Places, int32(place))
+	params.BotIds = append(params.BotIds, clean.Text(r.botID))
+	params.Kinds = append(params.Kinds, r.kind)
+	params.Refs = append(params.Refs, clean.Text(ref))
+	params.Wildcards = append(params.Wildcards, clean.Text(wildcard))
+	params.Names = append(params.Names, clean.Text(r.ref.Name))
+	params.Prefixes = append(params.Prefixes, prefix)
+	params.MaxRows = append(params.MaxRows, r.maxRows)
+
+	if r.scope == r.whole() {
+		snapshotReads.WithLabelValues("bot").Inc()
+	} else {
+		snapshotReads.WithLabelValues("part").Inc()
+	}
+}
+
+// confirmation is the database's word on one verdict's grounds.
+type confirmation struct {
+	holds bool
+	now   time.Time
+}
+
+func (s *snapshots) confirm(ctx context.Context, all []store.Grounds) ([]confirmation, error) {
+	var params store.FailedGroundsParams
+	for _, grounds := range all {
+		params.Add(grounds)
+	}
+	checked, err := s.store.FailedGrounds(ctx, params)
+	if err != nil {
+		return nil, fmt.Errorf("checking generations: %w", err)
+	}
+	confirmations := make([]confirmation, len(all))
+	for i := range confirmations {
+		confirmations[i] = confirmation{holds: true, now: checked.Now}
+	}
+	for _, place := range checked.Failed {
+		confirmations[place-1].holds = false
+	}
+	return confirmations, nil
+}

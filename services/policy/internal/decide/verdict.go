@@ -1,0 +1,115 @@
+package decide
+
+import (
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/toolref"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/condition"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// Subject is the bot that a request acts for.
+type Subject struct {
+	BotID string
+	// BotUID is set when a token names the bot, which must then be that very
+	// bot and not a successor.
+	BotUID string
+	User   string
+}
+
+func (s Subject) is(uid uuid.UUID) bool { return s.BotUID == "" || s.BotUID == uid.String() }
+
+// Question asks whether a bot may use one thing.
+type Question struct {
+	Subject
+	Kind string
+	// Ref may be an alias, for an mcp tool.
+	Ref string
+	// Arguments is a JSON object, or empty if they are not known.
+	Arguments string
+	// ExpectedDigest, if set, must be the tool's.
+	ExpectedDigest string
+	// CachedList lets an allow rest on a cached list. The caller must then have the
+	// catalog verify the digest.
+	CachedList bool
+}
+
+// Verdict is the answer to a Question.
+type Verdict struct {
+	// Refusal is nil if it is allowed.
+	Refusal *apierr.Error
+	// Grounds are what must still hold in policy's database for the verdict to stand.
+	Grounds store.Grounds
+	BotUID  uuid.UUID
+	// Ref is the tool as far as it could be worked out.
+	Ref    toolref.Ref
+	Server *catalogv1.ServerStatus
+	Tool   *catalogv1.Tool
+	// Reviewed says that the server is under review.
+	Reviewed bool
+}
+
+// verdict decides a question about a name. It does no I/O. h and list are as for Case,
+// and the error is for arguments that a condition cannot judge.
+func (s *Snapshot) verdict(q Question, ref toolref.Ref, h *Holding, list *catalog.List) (Verdict, error) {
+	c := s.Case(h, list, ref.Name)
+	c.User = q.User
+	c.Arguments = q.Arguments
+	v := Verdict{
+		Grounds:  s.grounds(s.on(q.Kind, ref.Server)),
+		BotUID:   s.Bot.UID,
+		Ref:      ref,
+		Server:   c.Server,
+		Tool:     c.Tool,
+		Reviewed: c.Review,
+	}
+	blockers, err := c.Blockers()
+	switch {
+	case len(blockers) > 0:
+		v.Refusal = c.refusal(blockers[0], q.Ref)
+	case err == nil && q.ExpectedDigest != "" && q.ExpectedDigest != c.Tool.GetDigest():
+		v.Refusal = apierr.DigestMismatch.Errorf("the definition of %q is not the one that expected_digest names; list the tools again", q.Ref)
+	}
+	return v, err
+}
+
+// verdictAmong decides for the one of the holdings, if any, whose server still exists.
+func (s *Snapshot) verdictAmong(q Question, ref toolref.Ref, holdings []Holding, lists catalog.Lists) (Verdict, error) {
+	for i := range holdings {
+		if list := lists[holdings[i].Server.UID]; list != nil {
+			return s.verdict(q, ref, &holdings[i], list)
+		}
+	}
+	return s.verdict(q, ref, nil, nil)
+}
+
+// covering returns the holdings that have a grant for a ref, expired or not.
+func (s *Snapshot) covering(kind string, ref toolref.Ref) []Holding {
+	var found []Holding
+	for _, h := range s.on(kind, ref.Server) {
+		if len(h.terms(ref.Name)) > 0 {
+			found = append(found, h)
+		}
+	}
+	return found
+}
+
+func anyUnexpired(grants []Terms) bool {
+	return slices.ContainsFunc(grants, func(g Terms) bool { return !g.Expired })
+}
+
+// reads returns the variables that the conditions of some grants read.
+func reads(grants []Terms) condition.Variables {
+	var sources []string
+	for _, g := range grants {
+		if g.Condition != "" || g.ProfileCondition != "" {
+			sources = append(sources, g.Condition, g.ProfileCondition)
+		}
+	}
+	return condition.Reads(sources...)
+}

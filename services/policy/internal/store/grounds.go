@@ -1,0 +1,38 @@
+package store
+
+import (
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// Seen is the generation that a bot, a profile or a server had when it was read.
+type Seen struct {
+	UID, Generation uuid.UUID
+}
+
+// Grounds are what must still be true for a verdict to stand. The zero value always holds.
+type Grounds struct {
+	Generations []Seen
+	// Until is when a grant expires, by the database's clock. Zero is never.
+	Until time.Time
+	// TokenID names a bot token that must be neither revoked nor expired.
+	TokenID string
+}
+
+var never = time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
+
+// Add appends one verdict's grounds to those that a statement will check.
+func (p *FailedGroundsParams) Add(grounds Grounds) {
+	if grounds.Until.IsZero() {
+		grounds.Until = never
+	}
+	p.Untils = append(p.Untils, grounds.Until)
+	p.TokenIds = append(p.TokenIds, grounds.TokenID)
+	place := int32(len(p.Untils))
+	for _, seen := range grounds.Generations {
+		p.Places = append(p.Places, place)
+		p.Uids = append(p.Uids, seen.UID)
+		p.Generations = append(p.Generations, seen.Generation)
+	}
+}
