@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"runtime/debug"
@@ -51,7 +50,7 @@ func (e *Endpoint) readBody(w http.ResponseWriter, r *http.Request) ([]byte, int
 	if !sendsJSON(r.Header) {
 		return nil, http.StatusUnsupportedMediaType, errorf(mcp.CodeInvalidRequest, "the Content-Type must be %s", mcp.MediaJSON)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(e.MaxRequestBytes)))
+	body, err := receive(w, http.MaxBytesReader(w, r.Body, int64(e.MaxRequestBytes)))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, http.StatusRequestEntityTooLarge, errorf(mcp.CodeInvalidRequest, "the request is past the limit of %d bytes", e.MaxRequestBytes)
 	}

@@ -16,8 +16,6 @@ const keepAliveInterval = 25 * time.Second
 
 // reply is the answer to one HTTP request. It is plain JSON unless something has
 // to be sent before the response, which turns it into an event stream.
-//
-// Errors in writing are ignored, since a client that has gone ends the request's context.
 type reply struct {
 	w         http.ResponseWriter
 	takesJSON bool
@@ -113,7 +111,7 @@ func (r *reply) respondInBatch(response mcp.Message) {
 		r.arrayOpen = true
 		separator = "["
 	}
-	_, _ = r.w.Write(append([]byte(separator), response.Encode()...))
+	send(r.w, append([]byte(separator), response.Encode()...))
 }
 
 // finish ends the reply. If there was nothing to respond to, it says "accepted".
@@ -122,7 +120,7 @@ func (r *reply) finish() {
 	defer r.mu.Unlock()
 	switch {
 	case r.arrayOpen:
-		_, _ = r.w.Write([]byte("]"))
+		send(r.w, []byte("]"))
 	case !r.finished && !r.streaming:
 		r.w.WriteHeader(http.StatusAccepted)
 	}
@@ -139,8 +137,7 @@ func (r *reply) stream(frame []byte) {
 		r.w.Header().Set("Cache-Control", "no-store, no-cache, no-transform")
 		r.streaming = true
 	}
-	_, _ = r.w.Write(frame)
-	_ = http.NewResponseController(r.w).Flush()
+	send(r.w, frame)
 	r.keepAlive.Reset(keepAliveInterval)
 }
 
@@ -148,7 +145,7 @@ func writeJSON(w http.ResponseWriter, status int, body []byte) {
 	w.Header().Set("Content-Type", mcp.MediaJSON)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
-	_, _ = w.Write(body)
+	send(w, body)
 }
 
 // encode is for this package's own structs, which always have a form in JSON.
