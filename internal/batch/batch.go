@@ -9,6 +9,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,6 +30,8 @@ type Group[Q, A any] struct {
 	waiting []*batch[Q, A]
 	running int
 	started time.Time
+	// shared says that the last batch to start had more than one question.
+	shared atomic.Bool
 }
 
 type batch[Q, A any] struct {
@@ -53,8 +56,9 @@ func (g *Group[Q, A]) Do(ctx context.Context, question Q) (A, error) {
 	b := g.waiting[len(g.waiting)-1]
 	place := len(b.questions)
 	b.questions = append(b.questions, question)
-	if g.running == 0 || g.running < maxRunning && time.Since(g.started) > slow {
-		g.running, g.started = g.running+1, time.Now()
+	if g.running == 0 || (g.running < maxRunning && time.Since(g.started) > slow) {
+		g.running++
+		g.started = time.Now()
 		go g.drain()
 	}
 	g.mu.Unlock()
@@ -82,8 +86,11 @@ func (g *Group[Q, A]) drain() {
 }
 
 func (g *Group[Q, A]) next() *batch[Q, A] {
-	// Lets requests that are ready to run join first.
-	runtime.Gosched()
+	if g.shared.Load() {
+		// This lets requests that are ready to run join first. For a lone caller it
+		// would only wake another thread.
+		runtime.Gosched()
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.waiting) == 0 {
@@ -92,6 +99,8 @@ func (g *Group[Q, A]) next() *batch[Q, A] {
 	}
 	b := g.waiting[0]
 	g.waiting[0] = nil
-	g.waiting, g.started = g.waiting[1:], time.Now()
+	g.waiting = g.waiting[1:]
+	g.started = time.Now()
+	g.shared.Store(len(b.questions) > 1)
 	return b
 }
