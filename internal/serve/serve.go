@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -23,6 +24,17 @@ import (
 )
 
 const streamWorkers = 128
+
+// The flow-control windows of gRPC connections. Left to size them itself, gRPC pings
+// its peer after almost every message, which doubles a lone call's system calls.
+const (
+	StreamWindow = 1 << 20
+	ConnWindow   = 16 << 20
+)
+
+// heapFloor is allocated and never touched, so it takes no memory itself. It lets that
+// much more garbage gather, where a small heap would be collected every few hundred calls.
+const heapFloor = 64 << 20
 
 // Flags are the settings that both services serve with.
 type Flags struct {
@@ -43,6 +55,7 @@ type Server struct {
 	principals  *auth.PrincipalsFile
 	sites       []*Site
 	flushTraces func()
+	heapFloor   []byte
 }
 
 // Service is what a Server serves.
@@ -59,7 +72,7 @@ type Service struct {
 // Listen checks the flags and takes the address, so that a bad setting stops
 // start-up before anything else is done.
 func Listen(ctx context.Context, name, address string, flags Flags) (*Server, error) {
-	s := &Server{flags: flags}
+	s := &Server{flags: flags, heapFloor: make([]byte, heapFloor)}
 	var err error
 	if s.principals, err = auth.OpenPrincipals(flags.PrincipalsFile); err != nil {
 		return nil, fmt.Errorf("--principals-file: %w", err)
@@ -93,6 +106,7 @@ func Listen(ctx context.Context, name, address string, flags Flags) (*Server, er
 
 // Serve serves until ctx ends, then lets requests under way finish.
 func (s *Server) Serve(ctx context.Context, service Service) error {
+	defer runtime.KeepAlive(s.heapFloor)
 	defer s.flushTraces()
 	stopping, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -111,6 +125,8 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 		grpc.WaitForHandlers(true),
 		// A worker keeps the stack that it has grown.
 		grpc.NumStreamWorkers(streamWorkers),
+		grpc.StaticStreamWindowSize(StreamWindow),
+		grpc.StaticConnWindowSize(ConnWindow),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 30 * time.Second, Timeout: 10 * time.Second}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	)...)

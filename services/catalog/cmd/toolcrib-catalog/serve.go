@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 
@@ -39,14 +38,9 @@ type serveCommand struct {
 	OAuth           credential.Options `embed:"" group:"OAuth"`
 }
 
-const (
-	sweepInterval = 500 * time.Millisecond
-	heapFloor     = 32 << 20
-)
+const sweepInterval = 500 * time.Millisecond
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	// The heap is small, and would be collected every few hundred calls. This is never touched.
-	defer runtime.KeepAlive(make([]byte, heapFloor))
 	keyFile, err := c.Storage.ring()
 	if err != nil {
 		return err

@@ -73,6 +73,8 @@ func dial(opts Options) (*grpc.ClientConn, error) {
 		grpc.WithResolvers(pollingDNS{resolver.Get("dns")}),
 		// The catalog's own limits bound what it sends.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		grpc.WithStaticStreamWindowSize(serve.StreamWindow),
+		grpc.WithStaticConnWindowSize(serve.ConnWindow),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
