@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/google/uuid"
@@ -13,42 +12,6 @@ import (
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/catalog/internal/store"
 )
-
-func (s *peerService) InvokeTool(ctx context.Context, req *catalogv1.InvokeToolRequest) (*catalogv1.InvokeToolResponse, error) {
-	return s.Invoker.Invoke(ctx, req, nil)
-}
-
-// noticeBacklog is how many notices wait for a slow reader before more are dropped.
-const noticeBacklog = 256
-
-func (s *peerService) StreamTool(req *catalogv1.StreamToolRequest, stream catalogv1.PeerService_StreamToolServer) error {
-	notices, called := make(chan *catalogv1.StreamToolResponse, noticeBacklog), make(chan struct{})
-	var relay sync.WaitGroup
-	relay.Go(func() {
-		for {
-			select {
-			case notice := <-notices:
-				_ = stream.Send(notice) // A broken stream cancels the call.
-			case <-called:
-				for range len(notices) {
-					_ = stream.Send(<-notices)
-				}
-				return
-			}
-		}
-	})
-	result, err := s.Invoker.Invoke(stream.Context(), req.GetCall(), func(notice *catalogv1.StreamToolResponse) {
-		select {
-		case notices <- notice:
-		default:
-		}
-	})
-	close(called)
-	if relay.Wait(); err != nil {
-		return err
-	}
-	return stream.Send(&catalogv1.StreamToolResponse{Event: &catalogv1.StreamToolResponse_Result{Result: result}})
-}
 
 func (s *peerService) DeleteServer(ctx context.Context, req *catalogv1.DeleteServerRequest) (*catalogv1.DeleteServerResponse, error) {
 	deleted, err := s.Registry.Delete(ctx, actorOf(req.GetActor()), uuid.MustParse(req.GetUid()), req.GetApply())
