@@ -23,7 +23,12 @@ SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disable
 FROM (
     SELECT unnest((SELECT $1::uuid[])) AS uid, unnest((SELECT $2::text[])) AS name, unnest((SELECT $3::int[])) AS place
 ) q
-JOIN LATERAL (SELECT uid, id, revision, created_at, updated_at, display_name, description, labels, managed_by, endpoint, disabled, shared_session, per_user, settings_version, freshness_ttl, disable_ttl, call_timeout, list_version, tool_count, warnings, protocol_version, legacy_sse, last_success_at, expires_at, marks, listed_marks, attempted_marks, attempts, last_attempt_at, failure, failure_message, failure_streak, retry_at, due_at, lease_token, lease_expires_at, requested_marks, requested_by, requested_token_id, call_failure, call_failure_message, listed_empty, forward_meta, start_timeout, starting, not_before, begun_marks, echoed, echo_streak, false_alarm, deferred, outdated, expired, backing_off, leased, just_attempted, echoing, first_start FROM server_states v WHERE v.uid = q.uid OFFSET 0) s ON true
+JOIN LATERAL (
+    -- A column that is not named here costs nothing. With *, each would be copied as a null.
+    SELECT uid, id, endpoint, settings_version, disabled, shared_session, call_timeout, start_timeout, forward_meta, deferred,
+        protocol_version, legacy_sse, outdated, expired, backing_off, failure, call_failure, list_version, per_user
+    FROM server_states v WHERE v.uid = q.uid OFFSET 0
+) s ON true
 LEFT JOIN tools t ON t.server_uid = q.uid AND t.name = q.name
 `
 

@@ -29,5 +29,10 @@ SELECT q.place::bigint AS place, s.id, s.endpoint, s.settings_version, s.disable
 FROM (
     SELECT unnest((SELECT @uids::uuid[])) AS uid, unnest((SELECT @names::text[])) AS name, unnest((SELECT @places::int[])) AS place
 ) q
-JOIN LATERAL (SELECT * FROM server_states v WHERE v.uid = q.uid OFFSET 0) s ON true
+JOIN LATERAL (
+    -- A column that is not named here costs nothing. With *, each would be copied as a null.
+    SELECT uid, id, endpoint, settings_version, disabled, shared_session, call_timeout, start_timeout, forward_meta, deferred,
+        protocol_version, legacy_sse, outdated, expired, backing_off, failure, call_failure, list_version, per_user
+    FROM server_states v WHERE v.uid = q.uid OFFSET 0
+) s ON true
 LEFT JOIN tools t ON t.server_uid = q.uid AND t.name = q.name;
