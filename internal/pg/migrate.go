@@ -25,6 +25,12 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, service string, dir fs.FS)
 		return err
 	}
 	defer rollback(ctx, lock)
+	// A migration can take minutes. The database's own time-outs must end neither the
+	// wait for the lock nor the idle transaction that holds it.
+	const patient = "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0"
+	if _, err := lock.Exec(ctx, patient); err != nil {
+		return fmt.Errorf("lifting time-outs: %w", err)
+	}
 	if _, err := lock.Exec(ctx, "SELECT pg_advisory_xact_lock($1)", int64(migrationLock)); err != nil {
 		return err
 	}
@@ -51,6 +57,9 @@ func migrate(ctx context.Context, pool *pgxpool.Pool, service string, dir fs.FS)
 	}
 	if have > known {
 		return fmt.Errorf("the database's schema is version %d and this binary knows only up to %d; run a newer toolcrib-%s", have, known, service)
+	}
+	if have < known {
+		slog.InfoContext(ctx, "migrating; a large database can take minutes", "from", have, "to", known)
 	}
 	applied, err := provider.Up(ctx)
 	if err != nil {

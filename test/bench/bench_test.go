@@ -69,6 +69,7 @@ func BenchmarkAtScale(b *testing.B) {
 	}
 	f.add("rss_mib", full.peakMiB())
 
+	full.auditBytes(f)
 	full.largeResults(f)
 	full.overload(f)
 	full.removal(f)
@@ -145,33 +146,5 @@ func (l *load) removal(f *figures) {
 		took, _ := removal.Wait(l.b)
 		f.add("remove_10000_grants_ms", took)
 		f.add("call_during_removal_p99_ms", meanwhile.ms(0.99))
-	}
-}
-
-func (l *load) auditQueries(f *figures) {
-	const records = 5_000_000
-	l.PolicyDB.Exec(`INSERT INTO audit (time, type, principal, token_id, user_id, bot_id, server_id, call_id, details)
-		SELECT now() - interval '60 days' + n * interval '1 second', CASE WHEN n % 101 = 0 THEN 'call.refused' ELSE 'call.started' END,
-			'runtime', '', '', 'b' || n % 10000, 's' || n % 1000, 'c' || lpad(n::text, 7, '0'), '{}'
-		FROM generate_series(1, $1::int) n`, records-l.PolicyDB.Int("SELECT count(*) FROM audit"))
-	l.PolicyDB.Exec("ANALYZE audit")
-	for _, query := range []struct {
-		key string
-		req func() *policyv1.ListAuditEventsRequest
-	}{
-		{"audit_by_bot_p50_ms", func() *policyv1.ListAuditEventsRequest {
-			return &policyv1.ListAuditEventsRequest{BotId: fmt.Sprint("b", rand.N(10000)), PageSize: 100}
-		}},
-		{"audit_refusals_by_server_p50_ms", func() *policyv1.ListAuditEventsRequest {
-			return &policyv1.ListAuditEventsRequest{ServerId: fmt.Sprint("s", rand.N(1000)), Type: "call.refused", PageSize: 20}
-		}},
-	} {
-		for range rounds {
-			f.add(query.key, run(l.b, 1, roundLength/4, func(ctx context.Context) error {
-				req := query.req()
-				resp, err := l.Policy.ListAuditEvents(ctx, req)
-				return check(err, len(resp.GetEvents()) == int(req.GetPageSize()))
-			}).ms(0.5))
-		}
 	}
 }

@@ -42,7 +42,8 @@ func TestChaos(t *testing.T) {
 	s := rig.Start(t, rig.Options{Catalogs: 2, Policies: 2, Route: f.route, CatalogFlags: []string{"--refresh-lease", lease.String(), "--max-processes", "16"}})
 	f.stack = s
 	audited := func(id string) (found bool, err error) {
-		err = s.PolicyDB.Pool.QueryRow(t.Context(), "SELECT EXISTS (SELECT FROM audit WHERE user_id = $1 AND user_id <> '' AND type = 'call.started')", id).Scan(&found)
+		err = s.PolicyDB.Pool.QueryRow(t.Context(), "SELECT EXISTS (SELECT FROM audit "+
+			"WHERE hashtextextended(user_id, 0) = hashtextextended($1, 0) AND user_id = $1 AND type = 'call.started')", id).Scan(&found)
 		return found, err
 	}
 	overHTTP, overStdio := newServer(t, audited), newServer(t, audited)
@@ -127,7 +128,7 @@ func leftovers(ctx context.Context, s *rig.Stack) (problems []string) {
 		}
 	}
 	deleted := column(s.CatalogDB, "SELECT server_uid::text FROM events WHERE type = 'server.deleted'")
-	if audited := column(s.PolicyDB, "SELECT details ->> 'server_uid' FROM audit WHERE type = 'server.removed'"); !slices.Equal(deleted, audited) {
+	if audited := column(s.PolicyDB, "SELECT server_uid::text FROM audit WHERE type = 'server.removed'"); !slices.Equal(deleted, audited) {
 		problems = append(problems, fmt.Sprintf("%d removals are on the trail as %d", len(deleted), len(audited)))
 	}
 	return slices.Concat(problems,

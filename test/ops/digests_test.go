@@ -23,9 +23,9 @@ func TestTheTrailShowsOnlyKeyedDigests(t *testing.T) {
 		resp, err := s.Call("helper", "bank/pay", pin)
 		assert.NoError(t, err)
 		s.AwaitAudit("call.finished", 2)
-		// A record as the first release stored it.
-		s.PolicyDB.Exec(`INSERT INTO audit (time, type, principal, token_id, user_id, bot_id, server_id, call_id, details)
-			VALUES (now(), 'call.refused', '', '', '', '', '', '', json_build_object('arguments_digest', $1::text))`, "sha256:"+plain(pin))
+		// A record whose digest is stored as text.
+		s.PolicyDB.Exec(`INSERT INTO audit (time, type, details)
+			VALUES (now(), 'call.refused', json_build_object('arguments_digest', $1::text))`, "sha256:"+plain(pin))
 
 		viewer := s.As(rig.ViewerToken, 0)
 		shown := fmt.Sprint(viewer.Audit("")) + s.Policies[0].Log()

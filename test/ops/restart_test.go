@@ -57,5 +57,5 @@ func TestARollingRestartFailsNoCall(t *testing.T) {
 	done.Store(true)
 	callers.Wait()
 	assert.EqualValues(t, calls.Load(), mcp.Count("tools/call"))
-	assert.Zero(t, s.PolicyDB.Int(`SELECT count(*) FROM audit WHERE type = 'call.finished' AND details ->> 'outcome' <> 'ok'`))
+	assert.Zero(t, s.PolicyDB.Int(`SELECT count(*) FROM audit WHERE type = 'call.finished' AND outcome <> 'ok'`))
 }

@@ -145,8 +145,7 @@ func TestAuditFlags(t *testing.T) {
 
 	s.PolicyDB.Inject("DELETE ON audit", "true", rig.Pause)
 	release := s.PolicyDB.Hold()
-	s.PolicyDB.Exec(`INSERT INTO audit (time, type, principal, token_id, user_id, bot_id, server_id, call_id, details)
-		SELECT now() - interval '2 hours', 'old', '', '', '', '', '', '', '{}' FROM generate_series(1, 4500)`)
+	s.PolicyDB.Exec(`INSERT INTO audit (time, type) SELECT now() - interval '2 hours', 'old' FROM generate_series(1, 4500)`)
 	s.PolicyDB.Exec(`INSERT INTO call_requests VALUES ('old', 'old', now() - interval '2 days')`)
 	s.PolicyDB.Exec(`UPDATE call_requests SET created_at = now() - interval '24 hours' WHERE call_id <> 'old'`)
 	// A replica cleans up when it starts.

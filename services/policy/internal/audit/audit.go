@@ -8,11 +8,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
-	"google.golang.org/protobuf/encoding/protojson"
-
-	"github.com/toolcrib/toolcrib/internal/auth"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
@@ -79,48 +75,13 @@ func Append(ctx context.Context, q *store.Queries, events ...*Event) error {
 	return nil
 }
 
-// row is a record as it is stored.
-type row struct {
-	store.Audit
-	// requestKey, if set, must be unclaimed for the record to be written.
-	requestKey []byte
-	// grounds must hold for it to be written.
-	grounds store.Grounds
-}
-
-var detailsFormat = protojson.MarshalOptions{UseProtoNames: true}
-
-// newRow takes the event apart: the caller must not use it again.
-func newRow(ctx context.Context, e *Event) (row, error) {
-	by := auth.From(ctx)
-	r := row{Audit: store.Audit{
-		Type: e.GetType(), Principal: by.Name, TokenID: by.TokenID,
-		UserID: e.GetUserId(), BotID: e.GetBotId(), ServerID: e.GetServerId(), CallID: e.GetCallId(),
-	}}
-	if e.GetTime() != nil {
-		r.Time = e.GetTime().AsTime()
-	}
-	e.Time, e.Type, e.UserId, e.BotId, e.ServerId, e.CallId = nil, "", "", "", "", ""
-	var err error
-	r.Details, err = detailsFormat.Marshal(e)
-	return r, err
-}
-
 // insert writes the rows in one statement, and says what became of each.
 func insert(ctx context.Context, q *store.Queries, rows []row) ([]Admission, error) {
-	n := len(rows)
-	p := store.AppendAuditParams{
-		Times: make([]time.Time, n), Types: make([]string, n), Principals: make([]string, n), TokenIds: make([]string, n),
-		UserIds: make([]string, n), BotIds: make([]string, n), ServerIds: make([]string, n), CallIds: make([]string, n),
-		Details: make([]string, n), RequestKeys: make([][]byte, n),
-	}
-	for i, r := range rows {
-		p.Times[i], p.Types[i], p.Principals[i], p.TokenIds[i], p.UserIds[i] = r.Time, r.Type, r.Principal, r.TokenID, r.UserID
-		p.BotIds[i], p.ServerIds[i], p.CallIds[i], p.Details[i], p.RequestKeys[i] = r.BotID, r.ServerID, r.CallID, string(r.Details), r.requestKey
-	}
+	var p store.AppendAuditParams
 	var grounds store.FailedGroundsParams
-	for _, r := range rows {
-		grounds.Add(r.grounds)
+	for i := range rows {
+		rows[i].addTo(&p)
+		grounds.Add(rows[i].grounds)
 	}
 	p.Untils = grounds.Untils
 	p.BotTokenIds = grounds.TokenIds
@@ -129,12 +90,12 @@ func insert(ctx context.Context, q *store.Queries, rows []row) ([]Admission, err
 	p.Generations = grounds.Generations
 
 	result, err := q.AppendAudit(ctx, p)
-	written := make([]Admission, n)
+	written := make([]Admission, len(rows))
 	for i, r := range rows {
 		switch {
 		case slices.Contains(result.Failed, int32(i+1)):
 			written[i] = GroundsFailed
-		case r.requestKey != nil && !slices.Contains(result.Claimed, r.CallID):
+		case r.requestKey != nil && !slices.Contains(result.Claimed, r.callID):
 			written[i] = Duplicate
 		default:
 			written[i] = Admitted

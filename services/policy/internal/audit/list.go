@@ -1,17 +1,14 @@
 package audit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"strconv"
+	"slices"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
-	"github.com/toolcrib/toolcrib/internal/auth"
 	"github.com/toolcrib/toolcrib/internal/page"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
@@ -41,46 +38,18 @@ func (t *Trail) List(ctx context.Context, req *policyv1.ListAuditEventsRequest) 
 	if err != nil {
 		return nil, err
 	}
-	t.Flush()
-	filter := store.AuditBeforeParams{
-		BeforeTime: p.After.Time, BeforeID: p.After.ID, StartTime: start,
-		Type: req.GetType(), Principal: req.GetPrincipal(), TokenID: auth.TokenID(req.GetTokenId()), UserID: req.GetUserId(),
-		BotID: req.GetBotId(), ServerID: req.GetServerId(), CallID: req.GetCallId(),
-	}
+	before := p.After
 	if p.First {
-		filter.BeforeTime = end
+		before = position{Time: end}
 	}
+	t.Flush()
 
-	resp := &policyv1.ListAuditEventsResponse{}
-	err = t.store.Snapshot(ctx, func(q *store.Queries) error {
-		key, err := q.AuditDigestKey(ctx)
-		if err != nil {
-			return fmt.Errorf("reading the key for digests: %w", err)
-		}
-		for {
-			filter.MaxRows = min(chunk, p.Limit())
-			rows, err := q.AuditBefore(ctx, filter)
-			if err != nil {
-				return err
-			}
-			events, err := describe(ctx, q, key, rows)
-			if err != nil {
-				return err
-			}
-			for i, event := range events {
-				filter.BeforeTime, filter.BeforeID = rows[i].Time, rows[i].ID
-				if !p.Add(position{rows[i].Time, rows[i].ID}, event) {
-					return nil
-				}
-				resp.Events = append(resp.Events, event)
-			}
-			if len(rows) < int(filter.MaxRows) {
-				return nil
-			}
-		}
-	})
-	resp.NextPageToken = p.Token()
-	return resp, err
+	l := listing{page: p, filter: filterOf(req)}
+	err = t.store.Snapshot(ctx, func(q *store.Queries) error { return l.fill(ctx, q, start, before) })
+	if err != nil {
+		return nil, err
+	}
+	return &policyv1.ListAuditEventsResponse{Events: l.events, NextPageToken: p.Token()}, nil
 }
 
 // bound rounds up to the microseconds that records have. Rounding down would let
@@ -94,36 +63,70 @@ func bound(field string, t *timestamppb.Timestamp, unset time.Time) (time.Time, 
 	return t.AsTime().Add(time.Microsecond - 1).Truncate(time.Microsecond), nil
 }
 
-func describe(ctx context.Context, q *store.Queries, key digestKey, rows []store.Audit) ([]*Event, error) {
-	var started []string
-	for _, r := range rows {
-		if r.Type == CallStarted {
-			started = append(started, r.CallID)
-		}
-	}
-	finished, err := q.CallOutcomes(ctx, started)
-	if err != nil {
-		return nil, err
-	}
-	outcomes := map[string]string{}
-	for _, call := range finished {
-		outcomes[call.CallID] = call.Outcome
-	}
+// listing is a page of the trail that is being filled.
+type listing struct {
+	page   *page.Page[position]
+	filter filter
+	events []*Event
+}
 
-	events := make([]*Event, len(rows))
-	for i, r := range rows {
-		e := &Event{}
-		if err := protojson.Unmarshal(r.Details, e); err != nil {
-			return nil, err
-		}
-		e.Id, e.Time, e.Type, e.Principal, e.TokenId = strconv.FormatInt(r.ID, 10), timestamppb.New(r.Time), r.Type, r.Principal, r.TokenID
-		e.UserId, e.BotId, e.ServerId, e.CallId = r.UserID, r.BotID, r.ServerID, r.CallID
-		e.ArgumentsDigest = key.show(e.GetArgumentsDigest())
-		e.ResultDigest = key.show(e.GetResultDigest())
-		if r.Type == CallStarted {
-			e.Outcome = cmp.Or(outcomes[r.CallID], OutcomeUnknown)
-		}
-		events[i] = e
+func (l *listing) fill(ctx context.Context, q *store.Queries, start time.Time, before position) error {
+	key, err := q.AuditDigestKey(ctx)
+	if err != nil {
+		return fmt.Errorf("reading the key for digests: %w", err)
 	}
-	return events, nil
+	for {
+		search := l.filter.search(start, before, l.page.Limit())
+		found, err := q.FindAudit(ctx, search)
+		if err != nil {
+			return fmt.Errorf("searching the audit trail: %w", err)
+		}
+		var wanted []position
+		for _, r := range found {
+			before = position{r.Time, r.ID}
+			if allows(l.filter.eventType, r.Type) {
+				wanted = append(wanted, before)
+			}
+		}
+		for part := range slices.Chunk(wanted, chunk) {
+			if err := l.add(ctx, q, key, part); err != nil {
+				return err
+			}
+			if l.page.Full() {
+				return nil
+			}
+		}
+		if len(found) < int(search.MaxRows) {
+			return nil
+		}
+	}
+}
+
+// add reads records, and puts those that match on the page until it is full.
+func (l *listing) add(ctx context.Context, q *store.Queries, key digestKey, positions []position) error {
+	times := make([]time.Time, len(positions))
+	ids := make([]int64, len(positions))
+	for i, at := range positions {
+		times[i] = at.Time
+		ids[i] = at.ID
+	}
+	rows, err := q.AuditRecords(ctx, times, ids)
+	if err != nil {
+		return fmt.Errorf("reading audit records: %w", err)
+	}
+	for i := range rows {
+		r := &rows[i]
+		event, err := eventOf(r, key)
+		if err != nil {
+			return err
+		}
+		if !l.filter.matches(event) {
+			continue
+		}
+		if !l.page.Add(position{r.Time, r.ID}, event) {
+			break
+		}
+		l.events = append(l.events, event)
+	}
+	return nil
 }

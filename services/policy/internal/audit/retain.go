@@ -43,7 +43,8 @@ func (t *Trail) Retain(ctx context.Context, retention time.Duration) {
 func (t *Trail) prune(ctx context.Context, retention time.Duration) (records int64, err error) {
 	err = t.store.Tx(ctx, func(q *store.Queries) (err error) {
 		if err = q.AllowRetention(ctx); err == nil {
-			records, err = q.PruneAudit(ctx, retention, pruneBatch)
+			// A brief record goes with its call's start, and must not go before its time.
+			records, err = q.PruneAudit(ctx, retention+briefWindow, pruneBatch)
 		}
 		return err
 	})

@@ -4,16 +4,9 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/toolcrib/toolcrib/internal/batch"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
-)
-
-const (
-	// laterDelay is how long outcomes wait for others to share their commit.
-	laterDelay   = 20 * time.Millisecond
-	flushTimeout = 10 * time.Second
 )
 
 // Trail writes the records that belong to no transaction, and reads the trail.
@@ -64,38 +57,5 @@ func (t *Trail) Admit(ctx context.Context, event *Event, requestKey []byte, grou
 func (t *Trail) Refusal(ctx context.Context, event *Event) {
 	if _, err := t.Admit(ctx, event, nil, store.Grounds{}); err != nil {
 		slog.ErrorContext(ctx, "cannot audit a refusal", "error", err)
-	}
-}
-
-// Later writes a call's outcome within moments. If that fails, or the replica
-// dies first, the call reads as unknown.
-func (t *Trail) Later(ctx context.Context, event *Event) {
-	r, err := newRow(ctx, event)
-	if err != nil {
-		slog.ErrorContext(ctx, "cannot record a call's outcome", "error", err)
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.later = append(t.later, r); len(t.later) == 1 {
-		time.AfterFunc(laterDelay, t.Flush)
-	}
-}
-
-// Flush writes what Later is holding.
-func (t *Trail) Flush() {
-	t.flushing.Lock()
-	defer t.flushing.Unlock()
-	t.mu.Lock()
-	rows := t.later
-	t.later = nil
-	t.mu.Unlock()
-	if len(rows) == 0 {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
-	defer cancel()
-	if _, err := insert(ctx, t.store.Queries, rows); err != nil {
-		slog.Error("cannot record the outcomes of calls; they will read as unknown", "calls", len(rows), "error", err)
 	}
 }

@@ -25,49 +25,67 @@ const appendAudit = `-- name: AppendAudit :one
 WITH checked AS MATERIALIZED (
     SELECT failed_grounds($1::timestamptz[], $2::text[], $3::int[], $4::uuid[], $5::uuid[]) AS failed
 ), given AS (
-    SELECT records.place, records.time, records.type, records.principal, records.token_id, records.user_id, records.bot_id, records.server_id, records.call_id, records.details, records.request_key FROM checked, (
+    SELECT records.place, records.time, records.type, records.brief, records.principal, records.token_id, records.user_id, records.bot_id, records.server_id, records.server_uid, records.ref, records.request_id, records.tool_digest, records.call_id, records.outcome, records.details, records.arguments_digest, records.arguments_size, records.result_digest, records.result_size, records.request_key FROM checked, (
         SELECT generate_subscripts($6::timestamptz[], 1) AS place,
-            unnest($6::timestamptz[]) AS time, unnest($7::text[]) AS type, unnest($8::text[]) AS principal,
-            unnest($9::text[]) AS token_id, unnest($10::text[]) AS user_id, unnest($11::text[]) AS bot_id,
-            unnest($12::text[]) AS server_id, unnest($13::text[]) AS call_id, unnest($14::text[]) AS details,
-            unnest($15::bytea[]) AS request_key
+            unnest($6::timestamptz[]) AS time, unnest($7::text[]) AS type, unnest($8::boolean[]) AS brief,
+            unnest($9::text[]) AS principal, unnest($10::text[]) AS token_id, unnest($11::text[]) AS user_id,
+            unnest($12::text[]) AS bot_id, unnest($13::text[]) AS server_id, unnest($14::uuid[]) AS server_uid,
+            unnest($15::text[]) AS ref, unnest($16::text[]) AS request_id, unnest($17::bytea[]) AS tool_digest,
+            unnest($18::uuid[]) AS call_id, unnest($19::text[]) AS outcome, unnest($20::text[]) AS details,
+            unnest($21::bytea[]) AS arguments_digest, unnest($22::int[]) AS arguments_size,
+            unnest($23::bytea[]) AS result_digest, unnest($24::int[]) AS result_size,
+            unnest($25::bytea[]) AS request_key
     ) records
     WHERE records.place <> ALL (checked.failed)
 ), claimed AS (
     INSERT INTO call_requests (key, call_id)
-    SELECT request_key, given.call_id FROM given WHERE request_key IS NOT NULL ORDER BY request_key
+    SELECT request_key, given.call_id::text FROM given WHERE request_key IS NOT NULL ORDER BY request_key
     ON CONFLICT DO NOTHING
-    RETURNING call_requests.call_id
+    RETURNING call_requests.call_id::uuid AS call_id
 ), appended AS (
-    INSERT INTO audit (time, type, principal, token_id, user_id, bot_id, server_id, call_id, details)
-    SELECT coalesce(nullif(time, '0001-01-01 00:00:00Z'), clock_timestamp()), type, principal, token_id, user_id, bot_id, server_id,
-        given.call_id, details::json
+    INSERT INTO audit (time, type, brief, principal, token_id, user_id, bot_id, server_id, server_uid, ref, request_id, tool_digest,
+        call_id, outcome, details, arguments_digest, arguments_size, result_digest, result_size)
+    SELECT coalesce(nullif(time, '0001-01-01 00:00:00Z'), clock_timestamp()), type, brief,
+        nullif(principal, ''), nullif(token_id, ''), nullif(user_id, ''), nullif(bot_id, ''), nullif(server_id, ''),
+        nullif(server_uid, '00000000-0000-0000-0000-000000000000'), nullif(ref, ''), nullif(request_id, ''), tool_digest,
+        nullif(given.call_id, '00000000-0000-0000-0000-000000000000'), nullif(outcome, ''), nullif(details, '')::json,
+        arguments_digest, nullif(arguments_size, 0), result_digest, nullif(result_size, 0)
     FROM given WHERE request_key IS NULL OR given.call_id IN (SELECT claimed.call_id FROM claimed)
 )
-SELECT checked.failed::int[] AS failed, ARRAY(SELECT claimed.call_id FROM claimed)::text[] AS claimed FROM checked
+SELECT checked.failed::int[] AS failed, ARRAY(SELECT claimed.call_id FROM claimed)::uuid[] AS claimed FROM checked
 `
 
 type AppendAuditParams struct {
-	Untils      []time.Time
-	BotTokenIds []string
-	Places      []int32
-	Uids        []uuid.UUID
-	Generations []uuid.UUID
-	Times       []time.Time
-	Types       []string
-	Principals  []string
-	TokenIds    []string
-	UserIds     []string
-	BotIds      []string
-	ServerIds   []string
-	CallIds     []string
-	Details     []string
-	RequestKeys [][]byte
+	Untils           []time.Time
+	BotTokenIds      []string
+	Places           []int32
+	Uids             []uuid.UUID
+	Generations      []uuid.UUID
+	Times            []time.Time
+	Types            []string
+	Briefs           []bool
+	Principals       []string
+	TokenIds         []string
+	UserIds          []string
+	BotIds           []string
+	ServerIds        []string
+	ServerUids       []uuid.UUID
+	Refs             []string
+	RequestIds       []string
+	ToolDigests      [][]byte
+	CallIds          []uuid.UUID
+	Outcomes         []string
+	Details          []string
+	ArgumentsDigests [][]byte
+	ArgumentsSizes   []int32
+	ResultDigests    [][]byte
+	ResultSizes      []int32
+	RequestKeys      [][]byte
 }
 
 type AppendAuditRow struct {
 	Failed  []int32
-	Claimed []string
+	Claimed []uuid.UUID
 }
 
 // Appends each record whose grounds hold, and whose request key is NULL or can be claimed.
@@ -82,13 +100,23 @@ func (q *Queries) AppendAudit(ctx context.Context, arg AppendAuditParams) (Appen
 		arg.Generations,
 		arg.Times,
 		arg.Types,
+		arg.Briefs,
 		arg.Principals,
 		arg.TokenIds,
 		arg.UserIds,
 		arg.BotIds,
 		arg.ServerIds,
+		arg.ServerUids,
+		arg.Refs,
+		arg.RequestIds,
+		arg.ToolDigests,
 		arg.CallIds,
+		arg.Outcomes,
 		arg.Details,
+		arg.ArgumentsDigests,
+		arg.ArgumentsSizes,
+		arg.ResultDigests,
+		arg.ResultSizes,
 		arg.RequestKeys,
 	)
 	var i AppendAuditRow
@@ -96,67 +124,88 @@ func (q *Queries) AppendAudit(ctx context.Context, arg AppendAuditParams) (Appen
 	return i, err
 }
 
-const auditBefore = `-- name: AuditBefore :many
-SELECT id, time, type, principal, token_id, user_id, bot_id, server_id, call_id, details FROM audit
-WHERE (time, id) < ($1::timestamptz, $2::bigint) AND time >= $3
-    AND ($4::text = '' OR type = $4)
-    AND ($5::text = '' OR principal = $5)
-    AND ($6::text = '' OR token_id = $6 AND token_id <> '')
-    AND ($7::text = '' OR user_id = $7 AND user_id <> '')
-    AND ($8::text = '' OR bot_id = $8 AND bot_id <> '')
-    AND ($9::text = '' OR server_id = $9 AND server_id <> '')
-    AND ($10::text = '' OR call_id = $10 AND call_id <> '')
-ORDER BY time DESC, id DESC
-LIMIT $11
+const auditRecords = `-- name: AuditRecords :many
+SELECT a.id, a.time, a.type, a.arguments_digest, a.result_digest, a.details,
+    coalesce(a.call_id::text, '')::text AS call_id,
+    coalesce(a.arguments_size, 0)::int AS arguments_size,
+    coalesce(a.result_size, 0)::int AS result_size,
+    coalesce(a.outcome, '')::text AS outcome,
+    coalesce(a.principal, started.principal, '')::text AS principal,
+    coalesce(a.token_id, started.token_id, '')::text AS token_id,
+    coalesce(a.user_id, started.user_id, '')::text AS user_id,
+    coalesce(a.bot_id, started.bot_id, '')::text AS bot_id,
+    coalesce(a.server_id, started.server_id, '')::text AS server_id,
+    coalesce(a.server_uid::text, started.server_uid::text, '')::text AS server_uid,
+    coalesce(a.ref, started.ref, '')::text AS ref,
+    coalesce(a.request_id, started.request_id, '')::text AS request_id,
+    coalesce(a.tool_digest, started.tool_digest)::bytea AS tool_digest,
+    coalesce((
+        SELECT finished.outcome FROM audit finished
+        WHERE a.type = 'call.started' AND finished.call_id = a.call_id AND finished.type = 'call.finished' LIMIT 1
+    ), '')::text AS final_outcome
+FROM (SELECT unnest($1::timestamptz[]) AS time, unnest($2::bigint[]) AS id) given
+JOIN audit a ON a.time = given.time AND a.id = given.id
+LEFT JOIN LATERAL (
+    SELECT id, time, call_id, server_uid, arguments_size, result_size, brief, type, principal, token_id, user_id, bot_id, server_id, ref, request_id, tool_digest, arguments_digest, result_digest, outcome, details FROM audit s WHERE a.brief AND s.call_id = a.call_id AND s.type = 'call.started' LIMIT 1
+) started ON true
+ORDER BY a.time DESC, a.id DESC
 `
 
-type AuditBeforeParams struct {
-	BeforeTime time.Time
-	BeforeID   int64
-	StartTime  time.Time
-	Type       string
-	Principal  string
-	TokenID    string
-	UserID     string
-	BotID      string
-	ServerID   string
-	CallID     string
-	MaxRows    int32
+type AuditRecordsRow struct {
+	ID              int64
+	Time            time.Time
+	Type            string
+	ArgumentsDigest []byte
+	ResultDigest    []byte
+	Details         []byte
+	CallID          string
+	ArgumentsSize   int32
+	ResultSize      int32
+	Outcome         string
+	Principal       string
+	TokenID         string
+	UserID          string
+	BotID           string
+	ServerID        string
+	ServerUID       string
+	Ref             string
+	RequestID       string
+	ToolDigest      []byte
+	FinalOutcome    string
 }
 
-// Each filter is off when empty.
-func (q *Queries) AuditBefore(ctx context.Context, arg AuditBeforeParams) ([]Audit, error) {
-	rows, err := q.db.Query(ctx, auditBefore,
-		arg.BeforeTime,
-		arg.BeforeID,
-		arg.StartTime,
-		arg.Type,
-		arg.Principal,
-		arg.TokenID,
-		arg.UserID,
-		arg.BotID,
-		arg.ServerID,
-		arg.CallID,
-		arg.MaxRows,
-	)
+// Reads whole records, newest first. A brief one gets the rest from its call's start, and
+// a start gets its call's outcome.
+func (q *Queries) AuditRecords(ctx context.Context, times []time.Time, ids []int64) ([]AuditRecordsRow, error) {
+	rows, err := q.db.Query(ctx, auditRecords, times, ids)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []Audit
+	var items []AuditRecordsRow
 	for rows.Next() {
-		var i Audit
+		var i AuditRecordsRow
 		if err := rows.Scan(
 			&i.ID,
 			&i.Time,
 			&i.Type,
+			&i.ArgumentsDigest,
+			&i.ResultDigest,
+			&i.Details,
+			&i.CallID,
+			&i.ArgumentsSize,
+			&i.ResultSize,
+			&i.Outcome,
 			&i.Principal,
 			&i.TokenID,
 			&i.UserID,
 			&i.BotID,
 			&i.ServerID,
-			&i.CallID,
-			&i.Details,
+			&i.ServerUID,
+			&i.Ref,
+			&i.RequestID,
+			&i.ToolDigest,
+			&i.FinalOutcome,
 		); err != nil {
 			return nil, err
 		}
@@ -168,26 +217,91 @@ func (q *Queries) AuditBefore(ctx context.Context, arg AuditBeforeParams) ([]Aud
 	return items, nil
 }
 
-const callOutcomes = `-- name: CallOutcomes :many
-SELECT call_id, (details ->> 'outcome')::text AS outcome FROM audit
-WHERE call_id = ANY ($1::text[]) AND call_id <> '' AND type = 'call.finished'
+const findAudit = `-- name: FindAudit :many
+WITH matching AS NOT MATERIALIZED (
+    SELECT time, id, type, call_id FROM audit
+    WHERE ($2::text = '' OR (hashtextextended(principal, 0) = hashtextextended($2, 0) AND principal IS NOT NULL))
+        AND ($3::text = '' OR (hashtextextended(token_id, 0) = hashtextextended($3, 0) AND token_id IS NOT NULL))
+        AND ($4::text = '' OR (hashtextextended(user_id, 0) = hashtextextended($4, 0) AND user_id IS NOT NULL))
+        AND ($5::text = '' OR (hashtextextended(bot_id, 0) = hashtextextended($5, 0) AND bot_id IS NOT NULL))
+        AND ($6::text = '' OR (hashtextextended(server_id, 0) = hashtextextended($6, 0) AND server_id IS NOT NULL))
+        AND ($7::uuid IS NULL OR call_id = $7)
+), newest AS MATERIALIZED (
+    SELECT time, id, type, call_id FROM matching
+    WHERE (time, id) < ($8::timestamptz, $9::bigint) AND time >= $10::timestamptz
+        AND ($11::text = '' OR type = $11 OR ($12::boolean AND type = 'call.started'))
+    ORDER BY time DESC, id DESC
+    LIMIT $1::int
+), reach AS (
+    -- Nothing older than this can be among the newest.
+    SELECT CASE WHEN count(*) = $1 THEN min(time) ELSE $10 END AS time FROM newest
+), started AS (
+    SELECT newest.call_id FROM newest WHERE newest.type = 'call.started'
+    UNION
+    SELECT matching.call_id FROM matching
+    WHERE matching.type = 'call.started'
+        AND matching.time BETWEEN (SELECT reach.time - $13::interval FROM reach) AND (SELECT reach.time FROM reach)
+)
+SELECT newest.time, newest.id, newest.type FROM newest
+UNION ALL
+SELECT finished.time, finished.id, finished.type
+FROM started, LATERAL (
+    SELECT audit.time, audit.id, audit.type FROM audit WHERE audit.call_id = started.call_id AND audit.brief LIMIT 1
+) finished
+WHERE $12 AND (finished.time, finished.id) < ($8, $9) AND finished.time >= $10
+ORDER BY time DESC, id DESC
+LIMIT $1
 `
 
-type CallOutcomesRow struct {
-	CallID  string
-	Outcome string
+type FindAuditParams struct {
+	MaxRows       int32
+	Principal     string
+	TokenID       string
+	UserID        string
+	BotID         string
+	ServerID      string
+	CallID        uuid.NullUUID
+	BeforeTime    time.Time
+	BeforeID      int64
+	StartTime     time.Time
+	Type          string
+	ThroughStarts bool
+	BriefWindow   time.Duration
 }
 
-func (q *Queries) CallOutcomes(ctx context.Context, callIds []string) ([]CallOutcomesRow, error) {
-	rows, err := q.db.Query(ctx, callOutcomes, callIds)
+type FindAuditRow struct {
+	Time time.Time
+	ID   int64
+	Type string
+}
+
+// Finds the newest records before a position. Each filter is off when empty. A brief
+// record has nothing to filter by, so through_starts finds it through its call's start,
+// and returns such starts whatever the type.
+func (q *Queries) FindAudit(ctx context.Context, arg FindAuditParams) ([]FindAuditRow, error) {
+	rows, err := q.db.Query(ctx, findAudit,
+		arg.MaxRows,
+		arg.Principal,
+		arg.TokenID,
+		arg.UserID,
+		arg.BotID,
+		arg.ServerID,
+		arg.CallID,
+		arg.BeforeTime,
+		arg.BeforeID,
+		arg.StartTime,
+		arg.Type,
+		arg.ThroughStarts,
+		arg.BriefWindow,
+	)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var items []CallOutcomesRow
+	var items []FindAuditRow
 	for rows.Next() {
-		var i CallOutcomesRow
-		if err := rows.Scan(&i.CallID, &i.Outcome); err != nil {
+		var i FindAuditRow
+		if err := rows.Scan(&i.Time, &i.ID, &i.Type); err != nil {
 			return nil, err
 		}
 		items = append(items, i)
@@ -199,11 +313,18 @@ func (q *Queries) CallOutcomes(ctx context.Context, callIds []string) ([]CallOut
 }
 
 const pruneAudit = `-- name: PruneAudit :execrows
-DELETE FROM audit WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM audit WHERE time < now() - $1::interval ORDER BY time LIMIT $2 FOR UPDATE SKIP LOCKED
+WITH old AS MATERIALIZED (
+    SELECT ctid::tid AS place, call_id, type FROM audit
+    WHERE time < now() - $1::interval ORDER BY time LIMIT $2 FOR UPDATE SKIP LOCKED
+)
+DELETE FROM audit WHERE ctid = ANY (ARRAY(SELECT old.place FROM old) || ARRAY(
+    SELECT finished.ctid FROM audit finished
+    WHERE finished.brief AND finished.call_id = ANY (ARRAY(SELECT old.call_id FROM old WHERE old.type = 'call.started'))
+    FOR UPDATE SKIP LOCKED
 ))
 `
 
+// A brief record cannot be read without its call's start, so it goes with that.
 func (q *Queries) PruneAudit(ctx context.Context, age time.Duration, maxRows int32) (int64, error) {
 	result, err := q.db.Exec(ctx, pruneAudit, age, maxRows)
 	if err != nil {
@@ -224,6 +345,39 @@ func (q *Queries) PruneRequests(ctx context.Context, age time.Duration, maxRows 
 		return 0, err
 	}
 	return result.RowsAffected(), nil
+}
+
+const recentStarts = `-- name: RecentStarts :many
+SELECT given.place::int AS place, now()::timestamptz AS now
+FROM unnest($1::uuid[]) WITH ORDINALITY AS given (call_id, place)
+WHERE (SELECT time FROM audit WHERE audit.call_id = given.call_id AND type = 'call.started' LIMIT 1)
+    BETWEEN now() - $2::interval AND now()
+`
+
+type RecentStartsRow struct {
+	Place int32
+	Now   time.Time
+}
+
+// Returns the places of the calls that started no more than the window before now.
+func (q *Queries) RecentStarts(ctx context.Context, callIds []uuid.UUID, briefWindow time.Duration) ([]RecentStartsRow, error) {
+	rows, err := q.db.Query(ctx, recentStarts, callIds, briefWindow)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []RecentStartsRow
+	for rows.Next() {
+		var i RecentStartsRow
+		if err := rows.Scan(&i.Place, &i.Now); err != nil {
+			return nil, err
+		}
+		items = append(items, i)
+	}
+	if err := rows.Err(); err != nil {
+		return nil, err
+	}
+	return items, nil
 }
 
 const releaseRequest = `-- name: ReleaseRequest :exec

@@ -19,19 +19,6 @@ type Approval struct {
 	ApprovedAt time.Time
 }
 
-type Audit struct {
-	ID        int64
-	Time      time.Time
-	Type      string
-	Principal string
-	TokenID   string
-	UserID    string
-	BotID     string
-	ServerID  string
-	CallID    string
-	Details   []byte
-}
-
 type Block struct {
 	ServerUID uuid.UUID
 	Pattern   string

@@ -7,24 +7,32 @@ WITH checked AS MATERIALIZED (
 ), given AS (
     SELECT records.* FROM checked, (
         SELECT generate_subscripts(@times::timestamptz[], 1) AS place,
-            unnest(@times::timestamptz[]) AS time, unnest(@types::text[]) AS type, unnest(@principals::text[]) AS principal,
-            unnest(@token_ids::text[]) AS token_id, unnest(@user_ids::text[]) AS user_id, unnest(@bot_ids::text[]) AS bot_id,
-            unnest(@server_ids::text[]) AS server_id, unnest(@call_ids::text[]) AS call_id, unnest(@details::text[]) AS details,
+            unnest(@times::timestamptz[]) AS time, unnest(@types::text[]) AS type, unnest(@briefs::boolean[]) AS brief,
+            unnest(@principals::text[]) AS principal, unnest(@token_ids::text[]) AS token_id, unnest(@user_ids::text[]) AS user_id,
+            unnest(@bot_ids::text[]) AS bot_id, unnest(@server_ids::text[]) AS server_id, unnest(@server_uids::uuid[]) AS server_uid,
+            unnest(@refs::text[]) AS ref, unnest(@request_ids::text[]) AS request_id, unnest(@tool_digests::bytea[]) AS tool_digest,
+            unnest(@call_ids::uuid[]) AS call_id, unnest(@outcomes::text[]) AS outcome, unnest(@details::text[]) AS details,
+            unnest(@arguments_digests::bytea[]) AS arguments_digest, unnest(@arguments_sizes::int[]) AS arguments_size,
+            unnest(@result_digests::bytea[]) AS result_digest, unnest(@result_sizes::int[]) AS result_size,
             unnest(@request_keys::bytea[]) AS request_key
     ) records
     WHERE records.place <> ALL (checked.failed)
 ), claimed AS (
     INSERT INTO call_requests (key, call_id)
-    SELECT request_key, given.call_id FROM given WHERE request_key IS NOT NULL ORDER BY request_key
+    SELECT request_key, given.call_id::text FROM given WHERE request_key IS NOT NULL ORDER BY request_key
     ON CONFLICT DO NOTHING
-    RETURNING call_requests.call_id
+    RETURNING call_requests.call_id::uuid AS call_id
 ), appended AS (
-    INSERT INTO audit (time, type, principal, token_id, user_id, bot_id, server_id, call_id, details)
-    SELECT coalesce(nullif(time, '0001-01-01 00:00:00Z'), clock_timestamp()), type, principal, token_id, user_id, bot_id, server_id,
-        given.call_id, details::json
+    INSERT INTO audit (time, type, brief, principal, token_id, user_id, bot_id, server_id, server_uid, ref, request_id, tool_digest,
+        call_id, outcome, details, arguments_digest, arguments_size, result_digest, result_size)
+    SELECT coalesce(nullif(time, '0001-01-01 00:00:00Z'), clock_timestamp()), type, brief,
+        nullif(principal, ''), nullif(token_id, ''), nullif(user_id, ''), nullif(bot_id, ''), nullif(server_id, ''),
+        nullif(server_uid, '00000000-0000-0000-0000-000000000000'), nullif(ref, ''), nullif(request_id, ''), tool_digest,
+        nullif(given.call_id, '00000000-0000-0000-0000-000000000000'), nullif(outcome, ''), nullif(details, '')::json,
+        arguments_digest, nullif(arguments_size, 0), result_digest, nullif(result_size, 0)
     FROM given WHERE request_key IS NULL OR given.call_id IN (SELECT claimed.call_id FROM claimed)
 )
-SELECT checked.failed::int[] AS failed, ARRAY(SELECT claimed.call_id FROM claimed)::text[] AS claimed FROM checked;
+SELECT checked.failed::int[] AS failed, ARRAY(SELECT claimed.call_id FROM claimed)::uuid[] AS claimed FROM checked;
 
 -- name: ReleaseRequest :exec
 DELETE FROM call_requests WHERE key = $1 AND call_id = $2;
@@ -32,30 +40,92 @@ DELETE FROM call_requests WHERE key = $1 AND call_id = $2;
 -- name: RequestCall :one
 SELECT call_id FROM call_requests WHERE key = $1;
 
--- name: AuditBefore :many
--- Each filter is off when empty.
-SELECT * FROM audit
-WHERE (time, id) < (@before_time::timestamptz, @before_id::bigint) AND time >= @start_time
-    AND (@type::text = '' OR type = @type)
-    AND (@principal::text = '' OR principal = @principal)
-    AND (@token_id::text = '' OR token_id = @token_id AND token_id <> '')
-    AND (@user_id::text = '' OR user_id = @user_id AND user_id <> '')
-    AND (@bot_id::text = '' OR bot_id = @bot_id AND bot_id <> '')
-    AND (@server_id::text = '' OR server_id = @server_id AND server_id <> '')
-    AND (@call_id::text = '' OR call_id = @call_id AND call_id <> '')
+-- name: RecentStarts :many
+-- Returns the places of the calls that started no more than the window before now.
+SELECT given.place::int AS place, now()::timestamptz AS now
+FROM unnest(@call_ids::uuid[]) WITH ORDINALITY AS given (call_id, place)
+WHERE (SELECT time FROM audit WHERE audit.call_id = given.call_id AND type = 'call.started' LIMIT 1)
+    BETWEEN now() - @brief_window::interval AND now();
+
+-- name: FindAudit :many
+-- Finds the newest records before a position. Each filter is off when empty. A brief
+-- record has nothing to filter by, so through_starts finds it through its call's start,
+-- and returns such starts whatever the type.
+WITH matching AS NOT MATERIALIZED (
+    SELECT time, id, type, call_id FROM audit
+    WHERE (@principal::text = '' OR (hashtextextended(principal, 0) = hashtextextended(@principal, 0) AND principal IS NOT NULL))
+        AND (@token_id::text = '' OR (hashtextextended(token_id, 0) = hashtextextended(@token_id, 0) AND token_id IS NOT NULL))
+        AND (@user_id::text = '' OR (hashtextextended(user_id, 0) = hashtextextended(@user_id, 0) AND user_id IS NOT NULL))
+        AND (@bot_id::text = '' OR (hashtextextended(bot_id, 0) = hashtextextended(@bot_id, 0) AND bot_id IS NOT NULL))
+        AND (@server_id::text = '' OR (hashtextextended(server_id, 0) = hashtextextended(@server_id, 0) AND server_id IS NOT NULL))
+        AND (sqlc.narg(call_id)::uuid IS NULL OR call_id = sqlc.narg(call_id))
+), newest AS MATERIALIZED (
+    SELECT time, id, type, call_id FROM matching
+    WHERE (time, id) < (@before_time::timestamptz, @before_id::bigint) AND time >= @start_time::timestamptz
+        AND (@type::text = '' OR type = @type OR (@through_starts::boolean AND type = 'call.started'))
+    ORDER BY time DESC, id DESC
+    LIMIT @max_rows::int
+), reach AS (
+    -- Nothing older than this can be among the newest.
+    SELECT CASE WHEN count(*) = @max_rows THEN min(time) ELSE @start_time END AS time FROM newest
+), started AS (
+    SELECT newest.call_id FROM newest WHERE newest.type = 'call.started'
+    UNION
+    SELECT matching.call_id FROM matching
+    WHERE matching.type = 'call.started'
+        AND matching.time BETWEEN (SELECT reach.time - @brief_window::interval FROM reach) AND (SELECT reach.time FROM reach)
+)
+SELECT newest.time, newest.id, newest.type FROM newest
+UNION ALL
+SELECT finished.time, finished.id, finished.type
+FROM started, LATERAL (
+    SELECT audit.time, audit.id, audit.type FROM audit WHERE audit.call_id = started.call_id AND audit.brief LIMIT 1
+) finished
+WHERE @through_starts AND (finished.time, finished.id) < (@before_time, @before_id) AND finished.time >= @start_time
 ORDER BY time DESC, id DESC
 LIMIT @max_rows;
 
--- name: CallOutcomes :many
-SELECT call_id, (details ->> 'outcome')::text AS outcome FROM audit
-WHERE call_id = ANY (@call_ids::text[]) AND call_id <> '' AND type = 'call.finished';
+-- name: AuditRecords :many
+-- Reads whole records, newest first. A brief one gets the rest from its call's start, and
+-- a start gets its call's outcome.
+SELECT a.id, a.time, a.type, a.arguments_digest, a.result_digest, a.details,
+    coalesce(a.call_id::text, '')::text AS call_id,
+    coalesce(a.arguments_size, 0)::int AS arguments_size,
+    coalesce(a.result_size, 0)::int AS result_size,
+    coalesce(a.outcome, '')::text AS outcome,
+    coalesce(a.principal, started.principal, '')::text AS principal,
+    coalesce(a.token_id, started.token_id, '')::text AS token_id,
+    coalesce(a.user_id, started.user_id, '')::text AS user_id,
+    coalesce(a.bot_id, started.bot_id, '')::text AS bot_id,
+    coalesce(a.server_id, started.server_id, '')::text AS server_id,
+    coalesce(a.server_uid::text, started.server_uid::text, '')::text AS server_uid,
+    coalesce(a.ref, started.ref, '')::text AS ref,
+    coalesce(a.request_id, started.request_id, '')::text AS request_id,
+    coalesce(a.tool_digest, started.tool_digest)::bytea AS tool_digest,
+    coalesce((
+        SELECT finished.outcome FROM audit finished
+        WHERE a.type = 'call.started' AND finished.call_id = a.call_id AND finished.type = 'call.finished' LIMIT 1
+    ), '')::text AS final_outcome
+FROM (SELECT unnest(@times::timestamptz[]) AS time, unnest(@ids::bigint[]) AS id) given
+JOIN audit a ON a.time = given.time AND a.id = given.id
+LEFT JOIN LATERAL (
+    SELECT * FROM audit s WHERE a.brief AND s.call_id = a.call_id AND s.type = 'call.started' LIMIT 1
+) started ON true
+ORDER BY a.time DESC, a.id DESC;
 
 -- name: AllowRetention :exec
 SELECT set_config('toolcrib.retention', 'on', true);
 
 -- name: PruneAudit :execrows
-DELETE FROM audit WHERE ctid = ANY (ARRAY(
-    SELECT ctid FROM audit WHERE time < now() - @age::interval ORDER BY time LIMIT @max_rows FOR UPDATE SKIP LOCKED
+-- A brief record cannot be read without its call's start, so it goes with that.
+WITH old AS MATERIALIZED (
+    SELECT ctid::tid AS place, call_id, type FROM audit
+    WHERE time < now() - @age::interval ORDER BY time LIMIT @max_rows FOR UPDATE SKIP LOCKED
+)
+DELETE FROM audit WHERE ctid = ANY (ARRAY(SELECT old.place FROM old) || ARRAY(
+    SELECT finished.ctid FROM audit finished
+    WHERE finished.brief AND finished.call_id = ANY (ARRAY(SELECT old.call_id FROM old WHERE old.type = 'call.started'))
+    FOR UPDATE SKIP LOCKED
 ));
 
 -- name: PruneRequests :execrows

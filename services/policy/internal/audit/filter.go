@@ -1,0 +1,73 @@
+package audit
+
+import (
+	"time"
+
+	"github.com/toolcrib/toolcrib/internal/auth"
+	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
+	"github.com/toolcrib/toolcrib/services/policy/internal/store"
+)
+
+// filter holds the values that a listed record must have. An empty one allows any.
+type filter struct {
+	eventType string
+	principal string
+	tokenID   string
+	userID    string
+	botID     string
+	serverID  string
+	callID    string
+}
+
+func filterOf(req *policyv1.ListAuditEventsRequest) filter {
+	return filter{
+		eventType: req.GetType(),
+		principal: req.GetPrincipal(),
+		tokenID:   auth.TokenID(req.GetTokenId()),
+		userID:    req.GetUserId(),
+		botID:     req.GetBotId(),
+		serverID:  req.GetServerId(),
+		callID:    req.GetCallId(),
+	}
+}
+
+// search returns the query for about count more records. It can find some that do not
+// match, since indexes hold hashes, and brief records are found through their starts.
+func (f filter) search(start time.Time, before position, count int32) store.FindAuditParams {
+	bySubject := f != filter{eventType: f.eventType, callID: f.callID}
+	search := store.FindAuditParams{
+		StartTime:     start,
+		BeforeTime:    before.Time,
+		BeforeID:      before.ID,
+		Type:          f.eventType,
+		Principal:     f.principal,
+		TokenID:       f.tokenID,
+		UserID:        f.userID,
+		BotID:         f.botID,
+		ServerID:      f.serverID,
+		ThroughStarts: bySubject && allows(f.eventType, CallFinished),
+		BriefWindow:   briefWindow,
+		MaxRows:       count,
+	}
+	if callID := f.callID; callID != "" {
+		search.CallID.UUID = takeCallID(&callID)
+		search.CallID.Valid = true
+	}
+	if bySubject && f.eventType == CallFinished {
+		// Half of what is found will be starts, and more where calls are still running.
+		search.MaxRows = 2*count + chunk
+	}
+	return search
+}
+
+func (f filter) matches(e *Event) bool {
+	return allows(f.eventType, e.GetType()) &&
+		allows(f.principal, e.GetPrincipal()) &&
+		allows(f.tokenID, e.GetTokenId()) &&
+		allows(f.userID, e.GetUserId()) &&
+		allows(f.botID, e.GetBotId()) &&
+		allows(f.serverID, e.GetServerId()) &&
+		allows(f.callID, e.GetCallId())
+}
+
+func allows(wanted, value string) bool { return wanted == "" || wanted == value }
