@@ -91,17 +91,44 @@ var misbehaviours = map[string]mcptest.Reply{
 	"88": mcptest.Drop(),
 }
 
-// ServeHTTP also answers some calls, once they have run, with a redirect to itself.
+// floodSize is far more pings than the catalog answers at once.
+const floodSize = 2000
+
+// ServeHTTP also answers some calls, once they have run, in ways that mcptest lacks:
+// with a redirect to itself, an error that names no request, or a flood of pings first.
 func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		return
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	if !bytes.Contains(body, []byte(`99"}`)) {
+	switch {
+	case bytes.Contains(body, []byte(`99"}`)):
+		s.Server.ServeHTTP(httptest.NewRecorder(), r)
+		http.Redirect(w, r, r.URL.String(), http.StatusTemporaryRedirect)
+	case bytes.Contains(body, []byte(`13"}`)):
+		s.Server.ServeHTTP(httptest.NewRecorder(), r)
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusBadRequest)
+		_, _ = io.WriteString(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: no valid session"}}`)
+	case bytes.Contains(body, []byte(`17"}`)):
+		s.floodThenAnswer(w, r)
+	default:
 		s.Server.ServeHTTP(w, r)
+	}
+}
+
+func (s *server) floodThenAnswer(w http.ResponseWriter, r *http.Request) {
+	answer := httptest.NewRecorder()
+	s.Server.ServeHTTP(answer, r)
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.WriteHeader(answer.Code)
+	for i := range floodSize {
+		_, _ = fmt.Fprintf(w, "data: {\"jsonrpc\":\"2.0\",\"id\":%d,\"method\":\"ping\"}\n\n", i)
+	}
+	if answer.Header().Get("Content-Type") == "text/event-stream" {
+		_, _ = answer.Body.WriteTo(w)
 		return
 	}
-	s.Server.ServeHTTP(httptest.NewRecorder(), r)
-	http.Redirect(w, r, r.URL.String(), http.StatusTemporaryRedirect)
+	_, _ = fmt.Fprintf(w, "data: %s\n\n", answer.Body)
 }
