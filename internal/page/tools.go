@@ -38,6 +38,9 @@ func OpenTools(req Request) (*Tools, error) {
 // First reports whether this is a read's first page.
 func (t *Tools) First() bool { return t.page.First }
 
+// From returns the id of the server where the last page stopped.
+func (t *Tools) From() string { return t.page.After.Server }
+
 // Limit is how many more tools to fetch.
 func (t *Tools) Limit() int32 { return t.page.Limit() }
 

@@ -19,8 +19,17 @@ type derived struct {
 	uid   uuid.UUID
 	// bytes is the memory of the tools and of all that is kept here.
 	bytes atomic.Int64
-	// forms holds a *formed[T] for each *Form[T] that has been asked for.
-	forms sync.Map
+	// kept holds a *formed for each *Form, and a *recent for each *Memo, that has been used.
+	kept sync.Map
+}
+
+// keptFor returns what a list keeps for one Form or Memo, which starts as the zero T.
+func keptFor[T any](list *List, owner any) *T {
+	stored, ok := list.derived.kept.Load(owner)
+	if !ok {
+		stored, _ = list.derived.kept.LoadOrStore(owner, new(T))
+	}
+	return stored.(*T) //nolint:forcetypeassert // Each owner asks for one type.
 }
 
 func newDerived(c *cache, uid uuid.UUID, tools []*catalogv1.Tool) *derived {
@@ -57,11 +66,7 @@ func (f *Form[T]) Append(values []T, list *List, tools []*catalogv1.Tool) []T {
 	if len(tools) == 0 {
 		return values
 	}
-	stored, ok := list.derived.forms.Load(f)
-	if !ok {
-		stored, _ = list.derived.forms.LoadOrStore(f, &formed[T]{})
-	}
-	kept := stored.(*formed[T]) //nolint:forcetypeassert // The key's type fixes the value's.
+	kept := keptFor[formed[T]](list, f)
 	kept.mu.Lock()
 	defer kept.mu.Unlock()
 
@@ -97,3 +102,46 @@ func (l *List) placeFrom(next int, tool *catalogv1.Tool) int {
 }
 
 func compareName(tool *catalogv1.Tool, name string) int { return strings.Compare(tool.GetName(), name) }
+
+// Memo keeps, with each list, the last few values that were worked out from the whole
+// list and a key. Lists tell memos apart by address, so make each one once.
+type Memo[K comparable, T any] struct {
+	// Keep is how many values each list keeps.
+	Keep int
+}
+
+// recent holds one memo's values for one list, oldest first.
+type recent[K comparable, T any] struct {
+	mu      sync.Mutex
+	entries []memoEntry[K, T]
+}
+
+type memoEntry[K comparable, T any] struct {
+	key   K
+	value T
+	bytes int
+}
+
+// Get returns the value for a key, which is shared. If the list does not hold it, work
+// makes it, and says how many bytes it and the key point to.
+func (m *Memo[K, T]) Get(list *List, key K, work func() (T, int)) T {
+	kept := keptFor[recent[K, T]](list, m)
+	kept.mu.Lock()
+	defer kept.mu.Unlock()
+	for _, entry := range kept.entries {
+		if entry.key == key {
+			return entry.value
+		}
+	}
+
+	value, bytes := work()
+	entry := memoEntry[K, T]{key: key, value: value, bytes: overhead + bytes}
+	freed := 0
+	if len(kept.entries) == m.Keep {
+		freed = kept.entries[0].bytes
+		kept.entries = slices.Delete(kept.entries, 0, 1)
+	}
+	kept.entries = append(kept.entries, entry)
+	list.derived.grow(entry.bytes - freed)
+	return value
+}

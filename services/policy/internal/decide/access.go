@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/toolcrib/toolcrib/internal/apierr"
+	"github.com/toolcrib/toolcrib/internal/clean"
 	"github.com/toolcrib/toolcrib/internal/page"
 	"github.com/toolcrib/toolcrib/internal/toolref"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
@@ -22,6 +24,8 @@ import (
 const (
 	botsPerRead  = 200
 	maxViaGrants = 100
+	// firstGrants is about enough to fill a page if they are wildcards on small servers.
+	firstGrants = 64
 )
 
 // accessKey is one thing that one bot may have access to.
@@ -52,36 +56,145 @@ func (d *Decider) Access(ctx context.Context, req *policyv1.ListAccessRequest) (
 	if err != nil {
 		return nil, err
 	}
-	resp := &policyv1.ListAccessResponse{}
-	for from := p.After.Bot; ; {
-		bots, h, err := d.readAccess(ctx, query, from)
-		if err != nil {
-			return nil, err
-		}
-		lists, err := d.catalog.Stored(ctx, h.serverUIDs())
-		if err != nil {
-			return nil, err
-		}
-		for _, bot := range bots {
-			things := h.things(bot, lists, query)
-			for _, key := range slices.SortedFunc(maps.Keys(things), accessKey.compare) {
-				if key.compare(p.After) <= 0 {
-					continue
-				}
-				access := h.access(bot, req.GetUserId(), key, things[key], lists)
-				if !p.Add(key, access) {
-					resp.NextPageToken = p.Token()
-					return resp, nil
-				}
-				resp.Access = append(resp.Access, access)
+	filling := &accessPage{page: p, query: query, user: req.GetUserId()}
+	if query.botID != "" {
+		err = d.fillFromBot(ctx, filling)
+	} else {
+		err = d.fillFromHolders(ctx, filling)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &policyv1.ListAccessResponse{Access: filling.entries, NextPageToken: p.Token()}, nil
+}
+
+// accessPage is a page of ListAccess that is being filled.
+type accessPage struct {
+	page    *page.Page[accessKey]
+	query   accessQuery
+	user    string
+	entries []*policyv1.Access
+}
+
+// fillFromHolders goes through the bots that hold a ref, some at a time.
+func (d *Decider) fillFromHolders(ctx context.Context, p *accessPage) error {
+	filter := p.query.filter
+	wanted := store.BotsHoldingParams{
+		FromID:  p.page.After.Bot,
+		Kind:    filter.Kind,
+		Refs:    filter.Refs,
+		Prefix:  filter.Prefix,
+		MaxRows: botsPerRead,
+	}
+	for {
+		var bots []store.Holder
+		err := d.fill(ctx, p, func(q *store.Queries) (_ []store.Holder, grants []store.HeldGrant, err error) {
+			bots, err = q.BotsHolding(ctx, wanted)
+			if err != nil {
+				return nil, nil, fmt.Errorf("finding the bots that hold a ref: %w", err)
 			}
-		}
-		if len(bots) < botsPerRead {
-			return resp, nil
+			filter.HolderUids = holderUIDs(bots)
+			grants, err = q.HeldGrants(ctx, filter)
+			return bots, grants, err
+		})
+		if err != nil || p.page.Full() || len(bots) < botsPerRead {
+			return err
 		}
 		// A space sorts before every character that an id can have.
-		from = bots[len(bots)-1].ID + " "
+		wanted.FromID = bots[len(bots)-1].ID + " "
 	}
+}
+
+// fillFromBot goes through one bot's grants from where the page starts. A wildcard can
+// stand for any number of entries, so it reads a few grants first, and then ever more.
+func (d *Decider) fillFromBot(ctx context.Context, p *accessPage) error {
+	from := startOfServer(clean.Text(p.page.After.Ref))
+	for count := int32(firstGrants); ; count = min(4*count, page.MaxSize) {
+		var next string
+		err := d.fill(ctx, p, func(q *store.Queries) (_ []store.Holder, grants []store.HeldGrant, err error) {
+			bot, err := q.Holder(ctx, store.KindBot, p.query.botID)
+			if err != nil {
+				return nil, nil, holder.OrNotFound(err, store.KindBot, p.query.botID)
+			}
+			grants, next, err = p.query.grantsFrom(ctx, q, bot.UID, from, count)
+			return []store.Holder{bot}, grants, err
+		})
+		if err != nil || p.page.Full() || next == "" {
+			return err
+		}
+		from = next
+	}
+}
+
+// grantsFrom returns about count of a bot's grants from a ref on, and the ref at which
+// the rest start, if any may be left. It never divides the grants on one server.
+func (query accessQuery) grantsFrom(ctx context.Context, q *store.Queries, bot uuid.UUID, from string, count int32) (grants []store.HeldGrant, next string, err error) {
+	filter := query.filter
+	if len(filter.Refs) > 0 || filter.Prefix != "" || (filter.Kind != "" && filter.Kind != store.KindMCP) {
+		filter.HolderUids = []uuid.UUID{bot}
+		grants, err = q.HeldGrants(ctx, filter)
+		return grants, "", err
+	}
+	ahead, err := q.ToolRefAhead(ctx, from, count, bot)
+	if err != nil {
+		return nil, "", fmt.Errorf("looking ahead in a bot's grants: %w", err)
+	}
+	if server, _, ok := strings.Cut(ahead, "/"); ok {
+		// "0" is the character after "/".
+		next = server + "0"
+	}
+	grants, err = q.HeldGrantsBetween(ctx, store.HeldGrantsBetweenParams{
+		BotUID:    bot,
+		Kind:      filter.Kind,
+		FromRef:   from,
+		BeforeRef: next,
+	})
+	return grants, next, err
+}
+
+// startOfServer returns a ref that is before every grant that can cover this one.
+func startOfServer(ref string) string {
+	if server, _, ok := strings.Cut(ref, "/"); ok {
+		return server + "/"
+	}
+	return ref
+}
+
+// pickGrants reads some bots, and those of their grants that come next on a page.
+type pickGrants func(*store.Queries) ([]store.Holder, []store.HeldGrant, error)
+
+// fill adds the entries for some grants, as far as the page has room.
+func (d *Decider) fill(ctx context.Context, p *accessPage, pick pickGrants) error {
+	bots, h, err := d.readAccess(ctx, p.query, pick)
+	if err != nil {
+		return err
+	}
+	lists, err := d.catalog.Stored(ctx, h.serverUIDs())
+	if err != nil {
+		return err
+	}
+	for _, bot := range bots {
+		things := h.things(bot, lists, p.query)
+		for _, key := range slices.SortedFunc(maps.Keys(things), accessKey.compare) {
+			if key.compare(p.page.After) <= 0 {
+				continue
+			}
+			access := h.access(bot, p.user, key, things[key], lists)
+			if !p.page.Add(key, access) {
+				return nil
+			}
+			p.entries = append(p.entries, access)
+		}
+	}
+	return nil
+}
+
+func holderUIDs(holders []store.Holder) []uuid.UUID {
+	uids := make([]uuid.UUID, len(holders))
+	for i, h := range holders {
+		uids[i] = h.UID
+	}
+	return uids
 }
 
 func (d *Decider) accessQuery(ctx context.Context, req *policyv1.ListAccessRequest) (accessQuery, error) {
@@ -111,26 +224,16 @@ func (d *Decider) accessQuery(ctx context.Context, req *policyv1.ListAccessReque
 	return query, err
 }
 
-func (d *Decider) readAccess(ctx context.Context, query accessQuery, from string) (bots []store.Holder, h *holdings, err error) {
-	filter := query.filter
+func (d *Decider) readAccess(ctx context.Context, query accessQuery, pick pickGrants) (bots []store.Holder, h *holdings, err error) {
 	err = d.store.Snapshot(ctx, func(q *store.Queries) (err error) {
-		if query.botID != "" {
-			bots = make([]store.Holder, 1)
-			bots[0], err = q.Holder(ctx, store.KindBot, query.botID)
-			err = holder.OrNotFound(err, store.KindBot, query.botID)
-		} else {
-			bots, err = q.BotsHolding(ctx, store.BotsHoldingParams{FromID: from, Kind: filter.Kind, Refs: filter.Refs, Prefix: filter.Prefix, MaxRows: botsPerRead})
-		}
-		if err != nil {
+		var grants []store.HeldGrant
+		if bots, grants, err = pick(q); err != nil {
 			return err
 		}
-		for _, bot := range bots {
-			filter.HolderUids = append(filter.HolderUids, bot.UID)
-		}
-		if h, err = readHoldings(ctx, q, filter, query.server...); err != nil {
+		if h, err = readHoldings(ctx, q, grants, query.server...); err != nil {
 			return err
 		}
-		profiles, err := q.HeldGrants(ctx, store.HeldGrantsParams{HolderUids: filter.HolderUids, Kind: store.KindProfile})
+		profiles, err := q.HeldGrants(ctx, store.HeldGrantsParams{HolderUids: holderUIDs(bots), Kind: store.KindProfile})
 		for _, g := range profiles {
 			h.byRef[grantKey{bot: g.HolderUID, kind: g.Kind, ref: g.Ref}] = []store.HeldGrant{g}
 		}

@@ -53,14 +53,9 @@ func (h *holdings) add(g store.HeldGrant) {
 	h.byBot[g.HolderUID], h.byRef[key] = append(h.byBot[g.HolderUID], g), append(h.byRef[key], g)
 }
 
-// readHoldings reads the grants that pass a filter, and the restrictions on
-// their servers and on any others given.
-func readHoldings(ctx context.Context, q *store.Queries, filter store.HeldGrantsParams, others ...uuid.UUID) (*holdings, error) {
-	h := newHoldings()
-	grants, err := q.HeldGrants(ctx, filter)
-	if err != nil {
-		return nil, err
-	}
+// readHoldings reads the restrictions on the servers of some grants, and on any others given.
+func readHoldings(ctx context.Context, q *store.Queries, grants []store.HeldGrant, others ...uuid.UUID) (h *holdings, err error) {
+	h = newHoldings()
 	uids := map[uuid.UUID]bool{}
 	for _, g := range grants {
 		h.add(g)

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"bufio"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -17,6 +16,7 @@ import (
 	"github.com/toolcrib/toolcrib/internal/toolref"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
+	"github.com/toolcrib/toolcrib/services/policy/internal/condition"
 	"github.com/toolcrib/toolcrib/services/policy/internal/holder"
 	"github.com/toolcrib/toolcrib/services/policy/internal/store"
 )
@@ -31,31 +31,53 @@ type Offer struct {
 	// while nothing else does.
 	Timed bool
 
+	// digest stands for Tools. It is nil if there are none.
 	digest []byte
 }
 
-// Offers are all of a bot's, by server id.
+// Offers are a bot's, by server id.
 type Offers []Offer
 
 // Etag stands for the tools, their definitions and their effects.
 func (offers Offers) Etag() string {
-	hash := sha256.New()
+	var etag etagInput
 	for _, offer := range offers {
-		if len(offer.Tools) > 0 {
-			hash.Write(append([]byte(offer.List.Server.GetId()), offer.digest...))
-		}
+		etag.add(offer.List.Server.GetId(), offer.digest)
 	}
-	return hex.EncodeToString(hash.Sum(nil)[:16])
+	return etag.sum()
+}
+
+// etagInput gathers the digests of offers, in order.
+type etagInput []byte
+
+func (e *etagInput) add(serverID string, digest []byte) {
+	if digest != nil {
+		*e = append(append(*e, serverID...), digest...)
+	}
+}
+
+func (e *etagInput) sum() string {
+	sum := sha256.Sum256(*e)
+	return hex.EncodeToString(sum[:16])
 }
 
 // Offers returns a bot's tools. With a maxWait, stale servers are refreshed first.
 func (d *Decider) Offers(ctx context.Context, subject Subject, maxWait *time.Duration) (Offers, error) {
-	snapshot, err := d.snapshots.current(ctx, subject, scope{botID: subject.BotID}, (*Snapshot).servers)
+	snapshot, lists, err := d.readAll(ctx, subject, maxWait)
 	if err != nil {
 		return nil, err
 	}
+	return snapshot.offers(subject.User, lists), nil
+}
+
+// readAll returns a bot's whole snapshot, and the lists of the servers where it holds an unexpired grant.
+func (d *Decider) readAll(ctx context.Context, subject Subject, maxWait *time.Duration) (*Snapshot, catalog.Lists, error) {
+	snapshot, err := d.snapshots.current(ctx, subject, scope{botID: subject.BotID}, (*Snapshot).servers)
+	if err != nil {
+		return nil, nil, err
+	}
 	if err := snapshot.refuseIfSuspended(); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	uids := uidsOf(liveAmong(snapshot.servers()))
 	var lists catalog.Lists
@@ -64,10 +86,7 @@ func (d *Decider) Offers(ctx context.Context, subject Subject, maxWait *time.Dur
 	} else {
 		lists, err = d.catalog.Stored(ctx, uids)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return snapshot.offers(subject.User, lists, map[string]Offer{}), nil
+	return snapshot, lists, err
 }
 
 // Answer is one bot's offers, or why it has none: it is suspended or gone.
@@ -102,56 +121,109 @@ func (d *Decider) OffersFor(ctx context.Context, subjects []Subject) ([]Answer, 
 	if err != nil {
 		return nil, err
 	}
-	shared := map[string]Offer{}
 	for i, snapshot := range all {
 		if answers[i].Refusal == nil {
-			answers[i].Offers = snapshot.offers(subjects[i].User, lists, shared)
+			answers[i].Offers = snapshot.offers(subjects[i].User, lists)
 		}
 	}
 	return answers, nil
 }
 
-// offers takes from shared, and adds to it, what does not depend on who asks.
-func (s *Snapshot) offers(user string, lists catalog.Lists, shared map[string]Offer) (offers Offers) {
-	for _, h := range liveAmong(s.servers()) {
-		list := lists[h.Server.UID]
-		if list == nil {
-			continue
+func (s *Snapshot) offers(user string, lists catalog.Lists) Offers {
+	holdings := s.servers()
+	offers := make(Offers, 0, len(holdings))
+	for i := range holdings {
+		h := &holdings[i]
+		if list := lists[h.Server.UID]; list != nil && h.live() {
+			offers = append(offers, s.offer(user, h, list))
 		}
-		key := fmt.Sprintf("%v %q %#v", h.Server, h.plain, h.bound)
-		offer, known := shared[key]
-		if !known {
-			variables := reads(slices.Concat(slices.Collect(maps.Values(h.bound))...))
-			offer = s.offer(user, &h, list)
-			offer.Timed = variables.Clock
-			if !variables.Subject {
-				shared[key] = offer
-			}
-		}
-		offers = append(offers, offer)
 	}
 	return offers
 }
 
+// selection is the part of an offer that takes a decision for each tool.
+type selection struct {
+	tools  []*catalogv1.Tool
+	digest []byte
+}
+
+// selectionKey is all that a selection rests on beside the list, unless a condition
+// reads the clock or who is asking.
+type selectionKey struct {
+	// generation stands for the server's restrictions.
+	generation uuid.UUID
+	disabled   bool
+	// grants is empty for a wildcard that is held outright, which makes the others moot.
+	grants string
+}
+
+// selections are kept for wildcards alone. Any other costs about as much as its key.
+var selections = &catalog.Memo[selectionKey, selection]{Keep: 8}
+
 func (s *Snapshot) offer(user string, h *Holding, list *catalog.List) Offer {
-	tools := covered(list, h.names(true))
-	offer := Offer{List: list, Tools: make([]*catalogv1.Tool, 0, len(tools))}
-	hash := sha256.New()
-	digests := bufio.NewWriter(hash)
-	for _, tool := range tools {
+	variables := h.reads()
+	var selected selection
+	if variables.Clock || variables.Subject || len(h.terms(toolref.Wildcard)) == 0 {
+		selected = s.selectTools(user, h, list)
+	} else {
+		key := selectionKey{generation: h.Server.Generation, disabled: list.Server.GetDisabled()}
+		if !h.holdsOutright(toolref.Wildcard) {
+			key.grants = fmt.Sprintf("%q %#v", h.plain, h.bound)
+		}
+		selected = selections.Get(list, key, func() (selection, int) {
+			made := s.selectTools(user, h, list)
+			return made, len(key.grants) + made.bytes(h)
+		})
+	}
+	return Offer{
+		List:   list,
+		Tools:  selected.tools,
+		Timed:  variables.Clock,
+		digest: selected.digest,
+	}
+}
+
+// reads returns the variables on which the tools that it offers depend.
+func (h *Holding) reads() condition.Variables {
+	if len(h.bound) == 0 || h.holdsOutright(toolref.Wildcard) {
+		return condition.Variables{}
+	}
+	return reads(slices.Concat(slices.Collect(maps.Values(h.bound))...))
+}
+
+// bytes is about what a selection takes, with the copies of tools whose effect an admin has set.
+func (s selection) bytes(h *Holding) int {
+	const (
+		pointerBytes = 8
+		toolBytes    = 192
+	)
+	bytes := pointerBytes * cap(s.tools)
+	if h.restricted != nil {
+		bytes += toolBytes * len(h.restricted.effects)
+	}
+	return bytes
+}
+
+func (s *Snapshot) selectTools(user string, h *Holding, list *catalog.List) selection {
+	candidates := covered(list, h.names(true))
+	tools := make([]*catalogv1.Tool, 0, len(candidates))
+	var digests []byte
+	for _, tool := range candidates {
 		c := s.Case(h, list, tool.GetName())
 		c.User = user
 		// Only arguments can make it fail, and there are none.
-		if blockers, _ := c.Blockers(); len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
-			offer.Tools = append(offer.Tools, c.Tool)
-			// A hash never fails.
-			_, _ = digests.WriteString(tool.GetDigest())
-			_ = digests.WriteByte(byte(c.Tool.GetEffect()))
+		blockers, _ := c.Blockers()
+		if len(blockers) == 0 || blockers[0] == apierr.ArgumentsNeeded {
+			tools = append(tools, c.Tool)
+			digests = append(digests, tool.GetDigest()...)
+			digests = append(digests, byte(c.Tool.GetEffect()))
 		}
 	}
-	_ = digests.Flush()
-	offer.digest = hash.Sum(nil)
-	return offer
+	if len(tools) == 0 {
+		return selection{}
+	}
+	sum := sha256.Sum256(digests)
+	return selection{tools: tools, digest: sum[:]}
 }
 
 // covered returns the tools that some names cover. Both are in name order.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,6 +31,8 @@ type Snapshot struct {
 	holdings []Holding
 	// entries counts its grants and restrictions, and bytes is about what it takes.
 	entries, bytes int
+	// outline is the one part that changes. Copies of the snapshot share it.
+	outline *atomic.Pointer[outline]
 }
 
 // Holding is what a bot holds on one server, or of one kind of thing that is no tool.
@@ -73,6 +76,7 @@ func newSnapshot(botID string, rows []store.SnapshotsRow) *Snapshot {
 		nextExpiry: first.NextExpiry,
 		holdings:   make([]Holding, 0, len(rows)),
 		bytes:      snapshotBytes,
+		outline:    new(atomic.Pointer[outline]),
 	}
 	for name, value := range first.Labels {
 		s.bytes += mapEntryBytes + len(name) + len(value)
@@ -88,6 +92,9 @@ func newSnapshot(botID string, rows []store.SnapshotsRow) *Snapshot {
 		s.entries += len(row.PlainNames) + len(row.BoundNames) + len(row.BlockPatterns) + len(row.Effects) + len(row.Approvals)
 		s.bytes += holdingBytes + bytesOf(nameBytes, row.PlainNames, row.BoundConditions, row.BoundProfileConditions)
 		s.bytes += bytesOf(mapEntryBytes, row.BoundNames, row.BlockPatterns, row.Effects, row.Approvals)
+	}
+	if len(s.holdings) > fewServers {
+		s.bytes += outlinedBytes * len(s.holdings)
 	}
 	slices.SortFunc(s.holdings, func(a, b Holding) int { return a.compare(b.Kind, b.ServerID) })
 	return s

@@ -20,18 +20,39 @@ type Shelf struct {
 	Slots   *slots.Pool
 }
 
-// offers reads the tools of ctx's principal, or of the bot it names.
-func (s *Shelf) offers(ctx context.Context, botID, userID string, maxWait *time.Duration) (decide.Offers, error) {
-	subject, err := call.Subject(ctx, botID, userID)
+// begin returns ctx's principal, or the bot that it names, and takes its slots.
+func (s *Shelf) begin(ctx context.Context, botID, userID string) (subject decide.Subject, release func(), err error) {
+	subject, err = call.Subject(ctx, botID, userID)
 	if err != nil {
-		return nil, err
+		return subject, nil, err
 	}
-	release, err := s.Slots.Take(subject.BotID, "", slots.List)
+	release, err = s.Slots.Take(subject.BotID, "", slots.List)
+	return subject, release, err
+}
+
+// offers reads all of a bot's tools.
+func (s *Shelf) offers(ctx context.Context, botID, userID string, maxWait *time.Duration) (decide.Offers, error) {
+	subject, release, err := s.begin(ctx, botID, userID)
 	if err != nil {
 		return nil, err
 	}
 	defer release()
 	return s.Decider.Offers(ctx, subject, maxWait)
+}
+
+// offersFor reads what one page needs: all offers for the first, which has the guidance,
+// and for a later one those that it can reach.
+func (s *Shelf) offersFor(ctx context.Context, req *policyv1.ListToolsRequest, p *page.Tools) (offers decide.Offers, etag string, err error) {
+	if p.First() {
+		offers, err = s.offers(ctx, req.GetBotId(), req.GetUserId(), new(wire.MaxWait(req.GetMaxWait())))
+		return offers, offers.Etag(), err
+	}
+	subject, release, err := s.begin(ctx, req.GetBotId(), req.GetUserId())
+	if err != nil {
+		return nil, "", err
+	}
+	defer release()
+	return s.Decider.OffersWithin(ctx, subject, decide.Reach{FromServer: p.From(), Tools: int(p.Limit())})
 }
 
 // List returns a page of a bot's tools.
@@ -46,21 +67,20 @@ func (s *Shelf) list(ctx context.Context, req *policyv1.ListToolsRequest) (*poli
 	if err != nil {
 		return nil, nil, err
 	}
-	var maxWait *time.Duration
-	if p.First() {
-		maxWait = new(wire.MaxWait(req.GetMaxWait()))
-	}
-	offers, err := s.offers(ctx, req.GetBotId(), req.GetUserId(), maxWait)
+	offers, etag, err := s.offersFor(ctx, req, p)
 	if err != nil {
 		return nil, nil, err
 	}
-	resp := &policyv1.ListToolsResponse{Etag: offers.Etag()}
+	resp := &policyv1.ListToolsResponse{Etag: etag}
 	if p.First() {
 		resp.Guidance = guidance(offers)
 		resp.NotModified = req.GetIfNoneMatch() == resp.GetEtag()
 	}
 	var shown decide.Offers
 	for _, offer := range offers {
+		if offer.List.Server.GetId() < p.From() {
+			continue
+		}
 		if resp.GetNotModified() {
 			offer.Tools = nil
 		}

@@ -89,3 +89,23 @@ BEGIN
 END
 $$;
 -- +goose StatementEnd
+
+-- One more generation, under the largest uid, moves whenever any server's does. It lets a
+-- bot with thousands of servers be confirmed in one lookup. It moves only as a transaction
+-- commits, so that its lock is the last one taken and is held for no longer than that.
+INSERT INTO generations (uid) VALUES ('ffffffff-ffff-ffff-ffff-ffffffffffff');
+
+CREATE FUNCTION is_server(uid uuid) RETURNS boolean LANGUAGE sql STABLE
+RETURN EXISTS (SELECT FROM servers s WHERE s.uid = is_server.uid);
+
+-- +goose StatementBegin
+CREATE FUNCTION move_all_servers_generation() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE generations SET generation = gen_random_uuid() WHERE uid = 'ffffffff-ffff-ffff-ffff-ffffffffffff';
+    RETURN NULL;
+END
+$$;
+-- +goose StatementEnd
+
+CREATE CONSTRAINT TRIGGER all_servers_generation AFTER UPDATE ON generations INITIALLY DEFERRED
+FOR EACH ROW WHEN (is_server(NEW.uid)) EXECUTE FUNCTION move_all_servers_generation();
