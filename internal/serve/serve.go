@@ -34,7 +34,7 @@ const (
 
 // heapFloor is allocated and never touched, so it takes no memory itself. It lets that
 // much more garbage gather, where a small heap would be collected every few hundred calls.
-const heapFloor = 64 << 20
+const heapFloor = 32 << 20
 
 // Flags are the settings that both services serve with.
 type Flags struct {
