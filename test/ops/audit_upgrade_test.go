@@ -214,8 +214,15 @@ func TestAReleasedTrailReadsTheSameByEveryFilter(t *testing.T) {
 	paged := &auditFilter{StartTime: after(-time.Hour), EndTime: after(time.Hour), PageSize: 7}
 	part := &auditFilter{StartTime: after(5 * time.Second), EndTime: after(8 * time.Second), PageSize: 2}
 	for _, subject := range []*auditFilter{
-		{}, {Principal: "p1"}, {TokenId: "t2"}, {UserId: "u"}, {BotId: "b3"}, {BotId: "b9"}, {ServerId: "s0"},
-		{Principal: "p0", BotId: "b1", ServerId: "s2"}, {Principal: "p0", TokenId: "t1"},
+		{},
+		{Principal: "p1"},
+		{TokenId: "t2"},
+		{UserId: "u"},
+		{BotId: "b3"},
+		{BotId: "b9"},
+		{ServerId: "s0"},
+		{Principal: "p0", BotId: "b1", ServerId: "s2"},
+		{Principal: "p0", TokenId: "t1"},
 	} {
 		for _, eventType := range []string{"", "call.started", "call.finished", "call.refused"} {
 			for _, span := range []*auditFilter{whole, paged, part} {
