@@ -61,7 +61,7 @@ func (a admission) confirm(ctx context.Context, method string, err error) error 
 	if err == nil || !auth.From(ctx).Unconfirmed {
 		return err
 	}
-	early := []apierr.Reason{apierr.InvalidArgument, apierr.InvalidPageToken, apierr.RoleDenied, apierr.Overloaded}
+	early := []apierr.Reason{apierr.InvalidArgument, apierr.InvalidPageToken, apierr.TooLarge, apierr.RoleDenied, apierr.Overloaded}
 	if !slices.Contains(early, apierr.ReasonOf(err)) {
 		return err
 	}

@@ -97,7 +97,7 @@ func (d *Decider) Decide(ctx context.Context, q Question) (Verdict, error) {
 	}
 	if wanted.server != "" {
 		if ref, err = d.findAlias(ctx, snapshot, wanted.server, q.Ref); err != nil {
-			return Verdict{Ref: ref}, err
+			return Verdict{BotUID: snapshot.Bot.UID, Ref: ref}, err
 		}
 	}
 

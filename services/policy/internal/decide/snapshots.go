@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -70,12 +71,23 @@ func newSnapshots(db *store.Store, tokens *holder.Tokens, maxBytes int) *snapsho
 	return s
 }
 
+// seenBytes is what a snapshot takes for the bot, and for each of its profiles.
+const seenBytes = 32
+
 func weigh(key scope, value kept) uint32 {
 	bytes := mapEntryBytes + len(key.botID) + len(key.ref.Name)
 	if value.snapshot != nil {
-		bytes += value.snapshot.bytes
+		bytes += value.snapshot.bytes + seenBytes*len(value.snapshot.holders)
 	}
 	return uint32(min(bytes, math.MaxInt32)) //nolint:gosec // It is positive, and has just been capped.
+}
+
+// keep copies the key's text, which may be a small piece of a large request that would
+// otherwise stay in memory, unweighed.
+func (s *snapshots) keep(key scope, value kept) {
+	key.ref = toolref.Ref{Server: strings.Clone(key.ref.Server), Name: strings.Clone(key.ref.Name)}
+	key.server = strings.Clone(key.server)
+	s.cache.Set(key, value)
 }
 
 // recall returns a snapshot that covers a scope, or nil. It may be outdated.
@@ -92,7 +104,7 @@ func (s *snapshots) recall(wanted scope) *Snapshot {
 func (s *snapshots) forget(wanted scope) {
 	s.cache.Invalidate(wanted)
 	if entry, _ := s.cache.GetIfPresent(wanted.whole()); time.Until(entry.partsUntil) < changedBotPause {
-		s.cache.Set(wanted.whole(), kept{partsUntil: time.Now().Add(changedBotPause)})
+		s.keep(wanted.whole(), kept{partsUntil: time.Now().Add(changedBotPause)})
 	}
 }
 
@@ -137,10 +149,10 @@ func (s *snapshots) load(ctx context.Context, wanted scope) (*Snapshot, error) {
 			return nil, err
 		}
 		if snapshot.entries < smallBot {
-			s.cache.Set(whole, kept{snapshot: snapshot})
+			s.keep(whole, kept{snapshot: snapshot})
 			return snapshot, nil
 		}
-		s.cache.Set(whole, kept{partsUntil: time.Now().Add(largeBotPause)})
+		s.keep(whole, kept{partsUntil: time.Now().Add(largeBotPause)})
 	}
 	if wanted.kind == "" {
 		// This has no bound, so it does not share a query with others' calls.
@@ -152,7 +164,7 @@ func (s *snapshots) load(ctx context.Context, wanted scope) (*Snapshot, error) {
 	}
 	snapshot, err := s.reads.Do(ctx, reading{scope: wanted})
 	if snapshot != nil {
-		s.cache.Set(wanted, kept{snapshot: snapshot})
+		s.keep(wanted, kept{snapshot: snapshot})
 	}
 	return snapshot, err
 }
@@ -166,7 +178,7 @@ func (s *snapshots) loadAll(ctx context.Context, scopes []scope) ([]*Snapshot, e
 	all, err := s.read(ctx, readings)
 	for i, snapshot := range all {
 		if snapshot != nil {
-			s.cache.Set(scopes[i], kept{snapshot: snapshot})
+			s.keep(scopes[i], kept{snapshot: snapshot})
 		}
 	}
 	return all, err

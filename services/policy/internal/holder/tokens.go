@@ -58,7 +58,8 @@ func (t *Tokens) lookUp(ctx context.Context, ids []string) ([]store.TokensToVeri
 	for i, id := range ids {
 		answers[i] = byID[id]
 		if refusalOf(answers[i]) == nil {
-			t.remembered.Set(id, answers[i])
+			// id is a piece of a header of any size, which a key would keep in memory.
+			t.remembered.Set(answers[i].ID, answers[i])
 		} else {
 			t.remembered.Invalidate(id)
 		}

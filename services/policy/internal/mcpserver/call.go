@@ -51,6 +51,12 @@ func (x *exchange) callTool(ctx context.Context, req request) (jsonv.Value, *mcp
 		endSpan(string(apierr.InvalidArgument))
 		return nil, mismatch
 	}
+	if apierr.ReasonOf(err) == apierr.Overloaded {
+		// The call may have been turned away before its token was looked at.
+		if ended := x.Tokens.Confirm(ctx); apierr.ReasonOf(ended) == apierr.Unauthenticated {
+			err = ended
+		}
+	}
 	answer, reason := resultOf(ctx, resp, err)
 	endSpan(string(reason))
 	serve.Count(callMetric, string(reason), time.Since(started))

@@ -27,6 +27,10 @@ type exchange struct {
 func (e *Endpoint) servePost(authorized context.Context, w http.ResponseWriter, r *http.Request) {
 	body, status, failure := e.readBody(w, r)
 	if failure != nil {
+		if err := e.Tokens.Confirm(r.Context()); err != nil {
+			refuse(w, r, err)
+			return
+		}
 		writeJSON(w, status, mcp.Message{Error: failure}.Encode())
 		return
 	}
@@ -62,7 +66,8 @@ func (e *Endpoint) readBody(w http.ResponseWriter, r *http.Request) ([]byte, int
 
 func (x *exchange) serveOne(r *http.Request, body []byte) {
 	req, failure := readRequest(x.header, body)
-	decides := failure == nil && req.id != nil && (req.method == mcp.MethodCallTool || req.method == mcp.MethodListTools)
+	needsVerdict := req.method == mcp.MethodCallTool || req.method == mcp.MethodListTools
+	decides := failure == nil && req.id != nil && needsVerdict && x.canAnswer(req)
 	if !decides && !x.confirmToken(r) {
 		return
 	}
