@@ -123,6 +123,8 @@ func (s *Server) Serve(ctx context.Context, service Service) error {
 	server := grpc.NewServer(append(append(interceptors, s.options...),
 		grpc.MaxRecvMsgSize(service.MaxRequestBytes),
 		grpc.WaitForHandlers(true),
+		// A page of tools is about 1 MiB. Connections share these buffers, so an idle one holds none.
+		grpc.WriteBufferSize(256<<10),
 		// A worker keeps the stack that it has grown.
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.StaticStreamWindowSize(StreamWindow),
