@@ -65,12 +65,16 @@ func wrapStructured(result jsonv.Value) jsonv.Value {
 }
 
 // Array returns the JSON array of some values.
-func Array(elements []jsonv.Value) jsonv.Value {
-	size := len("[]")
+func Array(elements []jsonv.Value) jsonv.Value { return AppendArray(nil, elements) }
+
+// AppendArray is Array onto the end of out. It leaves room for one more byte, which
+// closes the object that the array is in.
+func AppendArray(out jsonv.Value, elements []jsonv.Value) jsonv.Value {
+	size := len("[]}")
 	for _, element := range elements {
 		size += len(element) + len(",")
 	}
-	array := append(make(jsonv.Value, 0, size), '[')
+	array := append(slices.Grow(out, size), '[')
 	for i, element := range elements {
 		if i > 0 {
 			array = append(array, ',')

@@ -69,18 +69,20 @@ func Open[K any](req Request) (*Page[K], error) {
 func (p *Page[K]) Limit() int32 { return int32(p.room) + 1 }
 
 // Add reports whether the item belongs on this page. The first always does.
-func (p *Page[K]) Add(key K, item proto.Message) bool {
+func (p *Page[K]) Add(key K, item proto.Message) bool { return p.addSized(key, proto.Size(item)) }
+
+func (p *Page[K]) addSized(key K, size int) bool {
 	p.full = p.full || p.room == 0
-	if !p.addUncounted(key, item) {
+	if !p.addUncounted(key, size) {
 		return false
 	}
 	p.room--
 	return true
 }
 
-// addUncounted is Add for an item that takes bytes but no part of page_size.
-func (p *Page[K]) addUncounted(key K, item proto.Message) bool {
-	size := proto.Size(item) + framing
+// addUncounted is addSized for an item that takes bytes but no part of page_size.
+func (p *Page[K]) addUncounted(key K, size int) bool {
+	size += framing
 	p.full = p.full || p.bytes > 0 && p.bytes+size > maxBytes
 	if p.full {
 		return false

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/toolcrib/toolcrib/internal/apierr"
 	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 )
@@ -61,6 +63,11 @@ func (t *Tools) Wants(serverID string) (after string, ok bool) {
 // Add offers a server's tools, in name order, and reports whether all of them
 // fitted. Tools that earlier pages held are skipped.
 func (t *Tools) Add(server *catalogv1.ServerStatus, version string, tools []*catalogv1.Tool) bool {
+	return t.AddSized(server, version, tools, func(i int) int { return proto.Size(tools[i]) })
+}
+
+// AddSized is Add for a caller that knows the encoded size of the tool at each place.
+func (t *Tools) AddSized(server *catalogv1.ServerStatus, version string, tools []*catalogv1.Tool, size func(int) int) bool {
 	version = server.GetUid() + version
 	after, ok := t.Wants(server.GetId())
 	if !ok {
@@ -81,7 +88,7 @@ func (t *Tools) Add(server *catalogv1.ServerStatus, version string, tools []*cat
 	// The status rides in the room that a page keeps spare, so that a server's
 	// tools never arrive without it; it is then charged to what follows.
 	for i, tool := range tools {
-		if !t.page.Add(toolKey{server.GetId(), tool.GetName(), version}, tool) {
+		if !t.page.addSized(toolKey{server.GetId(), tool.GetName(), version}, size(start+i)) {
 			return false
 		}
 		if t.Tools = append(t.Tools, tool); i == 0 {
@@ -91,7 +98,7 @@ func (t *Tools) Add(server *catalogv1.ServerStatus, version string, tools []*cat
 	}
 	done := toolKey{Server: server.GetId()}
 	if len(tools) == 0 {
-		if !t.page.addUncounted(done, server) {
+		if !t.page.addUncounted(done, proto.Size(server)) {
 			return false
 		}
 		t.Servers = append(t.Servers, server)

@@ -1,6 +1,7 @@
 package mcpserver
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -29,10 +30,11 @@ func (x *exchange) listTools(ctx context.Context, req request) (jsonv.Value, *mc
 }
 
 func encodePage(definitions []jsonv.Value, next string, revision mcp.Revision) jsonv.Value {
-	// The tools go in last, so that they are not scanned again.
 	result := revision.Complete(jsonv.Value(`{"ttlMs":0,"cacheScope":"private"}`))
 	if next != "" {
 		result = jsonv.Set(result, "nextCursor", jsonv.Quote(next))
 	}
-	return jsonv.Set(result, "tools", mcp.Array(definitions))
+	// The tools are most of a large page, so they are copied once and not scanned.
+	result = append(bytes.TrimSuffix(result, []byte("}")), `,"tools":`...)
+	return append(mcp.AppendArray(result, definitions), '}')
 }

@@ -6,10 +6,14 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/toolcrib/toolcrib/internal/page"
 	"github.com/toolcrib/toolcrib/internal/wire"
+	catalogv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/catalog/v1"
 	policyv1 "github.com/toolcrib/toolcrib/pkg/gen/toolcrib/policy/v1"
 	"github.com/toolcrib/toolcrib/services/policy/internal/call"
+	"github.com/toolcrib/toolcrib/services/policy/internal/catalog"
 	"github.com/toolcrib/toolcrib/services/policy/internal/decide"
 	"github.com/toolcrib/toolcrib/services/policy/internal/slots"
 )
@@ -55,6 +59,10 @@ func (s *Shelf) offersFor(ctx context.Context, req *policyv1.ListToolsRequest, p
 	return s.Decider.OffersWithin(ctx, subject, decide.Reach{FromServer: p.From(), Tools: int(p.Limit())})
 }
 
+// sizeForm is a tool's encoded size. An effect that an admin has set does not change
+// it, since every effect takes one byte.
+var sizeForm = &catalog.Form[int]{Make: func(tool *catalogv1.Tool) (int, int) { return proto.Size(tool), 0 }}
+
 // List returns a page of a bot's tools.
 func (s *Shelf) List(ctx context.Context, req *policyv1.ListToolsRequest) (*policyv1.ListToolsResponse, error) {
 	resp, _, err := s.list(ctx, req)
@@ -77,6 +85,7 @@ func (s *Shelf) list(ctx context.Context, req *policyv1.ListToolsRequest) (*poli
 		resp.NotModified = req.GetIfNoneMatch() == resp.GetEtag()
 	}
 	var shown decide.Offers
+	var sizes []int
 	for _, offer := range offers {
 		if offer.List.Server.GetId() < p.From() {
 			continue
@@ -85,7 +94,8 @@ func (s *Shelf) list(ctx context.Context, req *policyv1.ListToolsRequest) (*poli
 			offer.Tools = nil
 		}
 		before := len(p.Tools)
-		fitted := p.Add(offer.Status(), offer.List.Version, offer.Tools)
+		sizes = sizeForm.Append(sizes[:0], offer.List, offer.Tools)
+		fitted := p.AddSized(offer.Status(), offer.List.Version, offer.Tools, func(i int) int { return sizes[i] })
 		offer.Tools = p.Tools[before:]
 		shown = append(shown, offer)
 		if !fitted {
