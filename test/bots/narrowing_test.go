@@ -263,13 +263,15 @@ func TestAnEndedTokenIsRefusedBeforeAnythingElse(t *testing.T) {
 	}
 
 	for name, ask := range map[string]func(visitor) string{
-		"a call without a tool":    func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{}) },
-		"a call for another bot":   func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{BotId: w.id, Tool: v.ref}) },
-		"a call that is not JSON":  func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{Tool: v.ref, ArgumentsJson: "["}) },
-		"a call that is too large": func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{Tool: v.ref, ArgumentsJson: large}) },
-		"a call of no such tool":   func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{Tool: "none/none"}) },
-		"a stream without a tool":  func(v visitor) string { return v.streamCall(&policyv1.StreamCallRequest{}) },
-		"a check for another bot":  func(v visitor) string { return v.check(&policyv1.CheckRequest{BotId: w.id, Ref: v.ref}) },
+		"a call without a tool":   func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{}) },
+		"a call for another bot":  func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{BotId: w.id, Tool: v.ref}) },
+		"a call that is not JSON": func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{Tool: v.ref, ArgumentsJson: "["}) },
+		"a call that is too large": func(v visitor) string {
+			return v.callTool(&policyv1.CallToolRequest{Tool: v.ref, ArgumentsJson: large})
+		},
+		"a call of no such tool":  func(v visitor) string { return v.callTool(&policyv1.CallToolRequest{Tool: "none/none"}) },
+		"a stream without a tool": func(v visitor) string { return v.streamCall(&policyv1.StreamCallRequest{}) },
+		"a check for another bot": func(v visitor) string { return v.check(&policyv1.CheckRequest{BotId: w.id, Ref: v.ref}) },
 		"a check that is too large": func(v visitor) string {
 			return v.check(&policyv1.CheckRequest{Ref: v.ref, ArgumentsJson: large})
 		},

@@ -79,7 +79,7 @@ func weigh(key scope, value kept) uint32 {
 	if value.snapshot != nil {
 		bytes += value.snapshot.bytes + seenBytes*len(value.snapshot.holders)
 	}
-	return uint32(min(bytes, math.MaxInt32)) //nolint:gosec // It is positive, and has just been capped.
+	return uint32(min(bytes, math.MaxInt32))
 }
 
 // keep copies the key's text, which may be a small piece of a large request that would
@@ -176,12 +176,15 @@ func (s *snapshots) loadAll(ctx context.Context, scopes []scope) ([]*Snapshot, e
 		readings[i] = reading{scope: wanted, maxRows: math.MaxInt32}
 	}
 	all, err := s.read(ctx, readings)
-	for i, snapshot := range all {
-		if snapshot != nil {
-			s.keep(scopes[i], kept{snapshot: snapshot})
+	if err != nil {
+		return nil, err
+	}
+	for i, wanted := range scopes {
+		if all[i] != nil {
+			s.keep(wanted, kept{snapshot: all[i]})
 		}
 	}
-	return all, err
+	return all, nil
 }
 
 // reading is one snapshot to read. maxRows is zero for a scope of one thing.

@@ -92,7 +92,7 @@ func TestTheCacheKeepsNoRequestInMemory(t *testing.T) {
 		v, err := d.Decide(t.Context(), Question{Subject: Subject{BotID: bot.ID}, Kind: store.KindMCP, Ref: request[:len(ref)]})
 		require.NoError(t, err)
 		require.Equal(t, apierr.NotGranted, reasonOf(v))
-		return weak.Make(unsafe.StringData(request)) //nolint:gosec // The pointer is only watched.
+		return weak.Make(unsafe.StringData(request))
 	}
 	for _, ref := range []string{"files/read", "files_read_abcdefghijkl"} {
 		request := ask(ref)
