@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -32,9 +34,13 @@ const (
 	ConnWindow   = 16 << 20
 )
 
-// heapFloor is allocated and never touched, so it takes no memory itself. It lets that
-// much more garbage gather, where a small heap would be collected every few hundred calls.
-const heapFloor = 32 << 20
+const (
+	// heapFloor is allocated and never touched, so it takes no memory itself. It lets more
+	// garbage gather, where a small heap would be collected every few hundred calls.
+	heapFloor = 64 << 20
+	// gcPercent stands in for GOGC. A large heap is mostly caches, which Go's default would double.
+	gcPercent = 50
+)
 
 // Flags are the settings that both services serve with.
 type Flags struct {
@@ -72,6 +78,9 @@ type Service struct {
 // Listen checks the flags and takes the address, so that a bad setting stops
 // start-up before anything else is done.
 func Listen(ctx context.Context, name, address string, flags Flags) (*Server, error) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	s := &Server{flags: flags, heapFloor: make([]byte, heapFloor)}
 	var err error
 	if s.principals, err = auth.OpenPrincipals(flags.PrincipalsFile); err != nil {

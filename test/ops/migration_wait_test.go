@@ -15,7 +15,7 @@ func TestAReplicaWaitsOutALongMigration(t *testing.T) {
 	// This stands in for a replica that is migrating.
 	other, err := db.Pool.Begin(t.Context())
 	require.NoError(t, err)
-	defer other.Rollback(t.Context())
+	defer func() { _ = other.Rollback(t.Context()) }()
 	_, err = other.Exec(t.Context(), "SELECT pg_advisory_xact_lock(x'746f6f6c63726962'::bigint)")
 	require.NoError(t, err)
 	db.Exec("ALTER DATABASE " + db.Name + " SET lock_timeout = '100ms'")
