@@ -56,17 +56,21 @@ func checkArguments(p Process, hidden secrets) error {
 func pathsIn(arg string) []string {
 	// An empty argument stays in, since programs resolve it to the working folder.
 	paths := []string{arg}
-	rest := urlPattern.ReplaceAllStringFunc(arg, func(address string) string {
-		parts := urlPattern.FindStringSubmatch(address)
-		paths = append(paths, localPaths(parts[1], parts[2], parts[3])...)
-		return " "
-	})
+	// Arguments can come to a megabyte, so the slow searches run only where they can match.
+	rest := arg
+	if strings.Contains(arg, "://") {
+		rest = urlPattern.ReplaceAllStringFunc(arg, func(address string) string {
+			parts := urlPattern.FindStringSubmatch(address)
+			paths = append(paths, localPaths(parts[1], parts[2], parts[3])...)
+			return " "
+		})
+	}
 	// A path may itself hold a separator, so each coarser split counts too.
 	for _, separators := range []string{"=", "=,", "=,:;", `"'`, "=,:;\"'[]()&|<> \t\r\n"} {
-		for item := range strings.FieldsFuncSeq(rest, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		for _, item := range split(rest, separators) {
 			paths = append(paths, item)
-			if value := shortOption.ReplaceAllString(item, ""); value != "" {
-				paths = append(paths, value)
+			if len(item) > len("-r") && shortOption.MatchString(item[:len("-r")]) {
+				paths = append(paths, item[len("-r"):])
 			}
 			if folder, _, isPattern := strings.Cut(item, "/*"); isPattern {
 				paths = append(paths, folder+"/")
@@ -75,6 +79,14 @@ func pathsIn(arg string) []string {
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+// split returns the items between any of the separators.
+func split(text, separators string) []string {
+	if text != "" && !strings.ContainsAny(text, separators) {
+		return []string{text}
+	}
+	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) })
 }
 
 // localPaths returns what a URL may name on this host.
