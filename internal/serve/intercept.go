@@ -65,7 +65,8 @@ func (a admission) confirm(ctx context.Context, method string, err error) error 
 	if !slices.Contains(early, apierr.ReasonOf(err)) {
 		return err
 	}
-	if _, refusal := a.guard.Admit(ctx, method); apierr.ReasonOf(refusal) == apierr.Unauthenticated {
+	// The token's end may cancel ctx at this very moment.
+	if _, refusal := a.guard.Admit(context.WithoutCancel(ctx), method); apierr.ReasonOf(refusal) == apierr.Unauthenticated {
 		return refusal
 	}
 	return err

@@ -103,7 +103,8 @@ func (t *Tokens) Confirm(ctx context.Context) error {
 	if !auth.From(ctx).Unconfirmed {
 		return nil
 	}
-	return t.Check(ctx, auth.From(ctx).TokenID)
+	// The token's end may cancel ctx at this very moment, and must not read as a cancellation.
+	return t.Check(context.WithoutCancel(ctx), auth.From(ctx).TokenID)
 }
 
 // Check returns an error unless the token with this id is valid now.

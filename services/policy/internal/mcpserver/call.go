@@ -51,8 +51,9 @@ func (x *exchange) callTool(ctx context.Context, req request) (jsonv.Value, *mcp
 		endSpan(string(apierr.InvalidArgument))
 		return nil, mismatch
 	}
-	if apierr.ReasonOf(err) == apierr.Overloaded {
-		// The call may have been turned away before its token was looked at.
+	cutShort := apierr.As(err) == nil && errors.Is(err, context.Canceled)
+	if cutShort || apierr.ReasonOf(err) == apierr.Overloaded {
+		// The call may have ended before its token was looked at, or because of that token.
 		if ended := x.Tokens.Confirm(ctx); apierr.ReasonOf(ended) == apierr.Unauthenticated {
 			err = ended
 		}
